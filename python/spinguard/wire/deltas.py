@@ -1,0 +1,62 @@
+"""What every protocol's events are reduced to: text on a channel, and the end of a choice or a tool call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Final, Literal, NamedTuple
+
+MARKER: Final = "spinguard"
+"""The field of a closing event that says what repeated."""
+
+
+class Channel(NamedTuple):
+    """One run of text within a reply. `call` tells the tool calls of a choice apart."""
+
+    kind: Literal["reasoning", "answer", "tool"]
+    choice: int = 0
+    call: int | str | None = None
+
+
+ANSWER: Final = Channel("answer")
+REASONING: Final = Channel("reasoning")
+
+
+class Text(NamedTuple):
+    """More text on a channel. A tool call's id and name come where the server sends them, often with no text."""
+
+    channel: Channel
+    text: str
+    call_id: str = ""
+    name: str = ""
+
+
+class End(NamedTuple):
+    """The end of a choice or, with `call`, of one tool call. `looped` is the server's own repetition stop."""
+
+    choice: int = 0
+    call: int | str | None = None
+    reason: str = ""
+    looped: bool = False
+
+
+Delta = Text | End
+
+
+def field(node: object, name: str) -> Any:
+    """A field of parsed JSON or of an SDK object, or None."""
+    return node.get(name) if isinstance(node, dict) else getattr(node, name, None)
+
+
+def string(node: object, name: str) -> str:
+    value = field(node, name)
+    return value if isinstance(value, str) else ""
+
+
+def integer(node: object, name: str) -> int:
+    value = field(node, name)
+    return value if isinstance(value, int) else 0
+
+
+def array(node: object, name: str) -> Sequence[Any]:
+    value = field(node, name)
+    return value if isinstance(value, (list, tuple)) else ()
