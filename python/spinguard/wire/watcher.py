@@ -71,13 +71,26 @@ class Watcher:
             self.fault()
         return first
 
+    def feed_text(self, channel: Channel, text: str) -> Loop | None:
+        """`feed` for an event that holds only text, at a fraction of its cost."""
+        guard = self.guards.get(channel)
+        if guard is None:
+            return self.feed([Text(channel, text)])
+        try:
+            detection = guard.feed(text)
+        except Exception:
+            self.fault()
+            return None
+        return detection and self._report(channel, detection)
+
     def finish(self) -> Loop | None:
         """The stream is over: judge what is pending in the choices that it left open."""
         return self.feed([End(choice) for choice in sorted({channel.choice for channel in self.guards})])
 
     def fault(self) -> None:
         """Log the exception being handled, and stop guarding."""
-        logger.exception("the guard failed, and the stream goes on unguarded")
+        if not self.faulted:
+            logger.exception("the guard failed, and the stream goes on unguarded")
         self.faulted = True
         self.guards.clear()
 
