@@ -1,0 +1,64 @@
+"""The drivers on the official SDKs' own streams, against a loopback server."""
+
+import asyncio
+
+import pytest
+
+from spinguard import Policy, Supervisor, arecover, recover
+from spinguard.recovery import Retry
+from support import events
+from support.clients import client
+from support.servers import Upstream, streams
+
+QUESTION = [{"role": "user", "content": "Go on."}]
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with Upstream() as server:
+        yield server
+
+
+def generator(sdk, endpoint, helper):
+    resource = sdk.chat.completions if endpoint == "chat/completions" else getattr(sdk, endpoint)
+
+    def generate(messages, **sampling):
+        request = {"input": messages} if endpoint == "responses" else {"messages": messages, "max_tokens": 99}
+        if helper:
+            return resource.stream(model="m", **request, **sampling)
+        return resource.create(model="m", stream=True, **request, **sampling)
+
+    return generate
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(("channel", "helper"), [("answer", True), ("reasoning", False), ("tool", False)])
+@pytest.mark.parametrize("endpoint", ["chat/completions", "responses", "messages"])
+def test_a_loop_is_hung_up_on_and_retried(upstream, endpoint, channel, helper, is_async):
+    reply = events.stream(endpoint, [("reasoning", "Hm."), ("answer", "Done."), ("tool", events.ARGUMENTS)], 50)
+    looping = events.looping(endpoint, channel, 500)
+    upstream.play(streams(events.frames(looping)[:40], then="stall"), streams(events.frames(reply)))
+    sdk = client(upstream.url, endpoint, is_async=is_async)
+    generate = generator(sdk, endpoint, helper)
+    supervisor = Supervisor(Policy(sampling={"frequency_penalty": 0.5}))
+
+    async def collect():
+        async with sdk:
+            return [event async for event in arecover(generate, QUESTION, supervisor=supervisor)]
+
+    if is_async:
+        *seen, done = asyncio.run(collect())
+    else:
+        with sdk:
+            *seen, done = recover(generate, QUESTION, supervisor=supervisor)
+
+    (retry,) = (event for event in seen if isinstance(event, Retry))
+    assert (retry.channel, done.text, done.reasoning, done.attempts) == (channel, "Done.", "Hm.", 2)
+    assert "".join(chunk.text for chunk in seen[seen.index(retry) + 1 :]) == "Done."
+    assert [(call.name, call.arguments) for call in done.tool_calls] == [("write", events.ARGUMENTS)]
+    first, second = upstream.requests
+    body = second.json()
+    assert body.get("input", body.get("messages")) == [{"role": "user", "content": f"Go on.\n\n{retry.action.message}"}]
+    assert ("frequency_penalty" in body) == (endpoint == "chat/completions")
+    upstream.requests = [first]
+    upstream.wait_for_hang_up()
