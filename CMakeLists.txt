@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.20)
+project(spinguard LANGUAGES CXX)
+
+option(SPINGUARD_PYTHON "Build the Python module" ON)
+option(SPINGUARD_NATIVE_TESTS "Build the native tests of the core" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT MSVC)
+  add_compile_options(-Wall -Wextra)
+endif()
+
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/*.cpp)
+add_library(core OBJECT ${core_sources})
+target_include_directories(core PUBLIC cpp)
+
+if(SPINGUARD_PYTHON)
+  set(PYBIND11_FINDPYTHON ON)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  pybind11_add_module(_core ${binding_sources})
+  target_link_libraries(_core PRIVATE core)
+  install(TARGETS _core DESTINATION spinguard)
+endif()
+
+if(SPINGUARD_NATIVE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/native)
+endif()

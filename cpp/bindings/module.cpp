@@ -1,0 +1,17 @@
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "../simd.hpp"
+#include "bindings.hpp"
+
+PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
+    using namespace spinguard;
+    module.doc() = "The native core of spinguard.";
+    bindings::bind_config(module);
+    bindings::bind_detection(module);
+    bindings::bind_vocabulary(module);
+    bindings::bind_guard(module);
+    bindings::bind_pool(module);
+    module.def("vector_paths", &simd::paths, "The vector paths that this CPU can run, narrowest first.");
+    module.def("use_vector_path", &simd::use, pybind11::arg("name"), "Switch the process to a vector path, for tests.");
+}

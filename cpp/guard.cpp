@@ -1,0 +1,146 @@
+#include "guard.hpp"
+
+#include <stdexcept>
+#include <utility>
+
+#include "prefetch.hpp"
+
+namespace spinguard {
+
+static_assert(kBlock == Periodic::kPhases);
+
+Guard::Guard(std::shared_ptr<const Rulebook> rulebook, std::shared_ptr<const Vocabulary> vocabulary, Arena* arena,
+             unsigned phase)
+    : phase_(static_cast<std::uint8_t>(phase)),
+      decoded_(vocabulary ? vocabulary->decoded() : std::span<const Vocabulary::Decoded>{}),
+      vocabulary_(std::move(vocabulary)),
+      rulebook_(std::move(rulebook)),
+      arena_(arena) {}
+
+// One block holds the detector, and its history behind it.
+std::size_t Guard::detector_bytes(const Rulebook& rulebook) {
+    return sizeof(Detector) + History::bytes_for(rulebook.of(Alphabet::text).history);
+}
+
+void Guard::reserve() {
+    if (!memory_) {
+        memory_ = Arena::take(arena_, detector_bytes(*rulebook_));
+        *memory_ = {};  // The page fault falls here, and not in a feed.
+    }
+}
+
+void Guard::check_slowly(Alphabet alphabet) const {
+    if (state_ == State::finished) {
+        throw std::runtime_error("the message is finished: feeding it again needs a reset() or a new slot");
+    }
+    if (state_ != State::fresh && !fired()) {
+        throw std::invalid_argument(std::string("this message began with ") +
+                                    (alphabet == Alphabet::text ? "raw token ids" : "text") +
+                                    ", and text and ids cannot be mixed without a vocabulary");
+    }
+}
+
+// Returns whether the stream takes input.
+bool Guard::open(Alphabet alphabet) {
+    check(alphabet);
+    if (state_ == State::fresh) {
+        reserve();
+        auto* history = reinterpret_cast<std::uint8_t*>(memory_.get() + sizeof(Detector));
+        detector_.reset(new (memory_.get()) Detector(rulebook_->of(alphabet), history, phase_));
+        state_ = static_cast<State>(alphabet);
+        settle(std::nullopt);
+    }
+    return !fired();
+}
+
+bool Guard::open_for_whole_characters() {
+    if (open(Alphabet::text)) {
+        advance_to(decoder_.interrupt(pending_.data() + fill_));
+    }
+    return !fired();
+}
+
+void Guard::feed_utf8(std::string_view bytes) {
+    if (!accepts(Alphabet::text)) {
+        check(Alphabet::text);
+        if (bytes.empty() || !open(Alphabet::text)) {
+            return;
+        }
+    }
+    for (std::size_t i = 0; i < bytes.size() && !fired();) {
+        Utf8Decoder decoder = decoder_;
+        Symbol* out = pending_.data() + fill_;
+        for (const Symbol* limit = pending_.data() + limit_; i < bytes.size() && out < limit; ++i) {
+            out = decoder.push(static_cast<std::uint8_t>(bytes[i]), out);
+        }
+        decoder_ = decoder;
+        advance_to(out);
+    }
+}
+
+void Guard::push_token_slowly(Symbol id) {
+    if (!open(token_alphabet())) {
+        return;
+    }
+    if (!vocabulary_) {
+        pending_[fill_++] = id;
+    } else if (const auto piece = vocabulary_->piece(id)) {
+        feed_utf8(*piece);
+    } else if (open_for_whole_characters()) {
+        pending_[fill_++] = kFirstOpaque + id;
+    }
+}
+
+void Guard::flush() { settle(detector_->consume(std::span(pending_).first(std::exchange(fill_, 0)))); }
+
+void Guard::settle(std::optional<Detection> detection) {
+    if (detection) {
+        detection_ = std::make_unique<Detection>(std::move(*detection));
+        state_ = State::fired;
+        return;
+    }
+    const auto into_block = static_cast<std::size_t>(detector_->position() + phase_) % kBlock;
+    limit_ = static_cast<std::uint32_t>(std::min(static_cast<Offset>(kBlock - into_block), detector_->slack()));
+}
+
+void Guard::finish() {
+    if (accepts(Alphabet::text) || accepts(Alphabet::token_ids)) {
+        fill_ = static_cast<std::uint32_t>(decoder_.interrupt(pending_.data() + fill_) - pending_.data());
+        flush();
+        if (!fired()) {
+            settle(detector_->finish());
+        }
+    }
+    state_ = fired() ? State::fired : State::finished;
+}
+
+void Guard::reset() {
+    detector_.reset();
+    detection_.reset();
+    decoder_ = {};
+    fill_ = 0;
+    state_ = State::fresh;
+}
+
+Offset Guard::position() const {
+    if (detection_) {
+        return detection_->end;
+    }
+    return detector_ ? detector_->position() + fill_ : 0;
+}
+
+std::size_t Guard::bytes() const {
+    const std::size_t latched = detection_ ? sizeof(Detection) + (detection_->unit.capacity() * sizeof(char32_t)) : 0;
+    return sizeof(Guard) + detector_bytes(*rulebook_) + (detector_ ? detector_->heap_bytes() : 0) + latched;
+}
+
+void Guard::prefetch_buffer() const { prefetch(pending_.data() + fill_); }
+
+void Guard::prefetch_state() const {
+    prefetch(pending_.data(), sizeof pending_);
+    detector_->prefetch_state();
+}
+
+void Guard::prefetch_history() const { detector_->prefetch_history(fill_); }
+
+}  // namespace spinguard

@@ -1,0 +1,169 @@
+// One guarded stream: turns text, bytes and token ids into symbols, and latches the verdict.
+//
+// The common call only appends to a small buffer and compares its length with a limit. The detector runs when a block
+// is full, or at the very symbol at which a periodic run could fire.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "arena.hpp"
+#include "detection.hpp"
+#include "detector.hpp"
+#include "rules.hpp"
+#include "token_id.hpp"
+#include "utf8.hpp"
+#include "vocabulary.hpp"
+
+namespace spinguard {
+
+// A fuzzy detection is reported within this many symbols of its end.
+constexpr std::size_t kBlock = 64;
+
+class Guard {
+public:
+    // Blocks start `phase` symbols early (below kBlock), so that streams that start together do their work apart.
+    Guard(std::shared_ptr<const Rulebook> rulebook, std::shared_ptr<const Vocabulary> vocabulary,
+          Arena* arena = nullptr, unsigned phase = 0);
+
+    static std::size_t detector_bytes(const Rulebook& rulebook);
+
+    // Each feed does nothing after a detection. It throws, and changes nothing, after `finish` (std::runtime_error)
+    // and if text and raw ids are mixed (std::invalid_argument).
+    template <class CodePoint>
+    void feed_text(std::span<const CodePoint> text);
+    void feed_utf8(std::string_view bytes);
+    // `id` is at most kMaxTokenId.
+    void feed_token(Symbol id) {
+        if (push_token(id)) {
+            flush();
+        }
+    }
+    // Throws std::invalid_argument, and changes nothing, if an id is out of range.
+    template <class Id>
+    void feed_tokens(std::span<const Id> ids);
+    void finish();
+    void reset();
+
+    // For a pool: `feed_token` in two steps, with `flush` due before any other call if `push_token` returns true.
+    bool push_token(Symbol id);
+    [[nodiscard]] bool needs_flush() const { return fill_ >= limit_; }
+    void flush();
+    // Throws if a feed would.
+    void check(Alphabet alphabet) const {
+        if (!accepts(alphabet)) {
+            check_slowly(alphabet);
+        }
+    }
+    // Takes the memory that the first feed would take.
+    void reserve();
+
+    [[nodiscard]] Alphabet token_alphabet() const { return vocabulary_ ? Alphabet::text : Alphabet::token_ids; }
+    [[nodiscard]] bool fired() const { return state_ == State::fired; }
+    [[nodiscard]] const Detection* detection() const { return detection_.get(); }
+    // The symbols seen so far, or up to the end of the detection.
+    [[nodiscard]] Offset position() const;
+    // The memory that the stream holds from its first feed on, shared tables aside.
+    [[nodiscard]] std::size_t bytes() const;
+
+    void prefetch_buffer() const;
+    void prefetch_state() const;
+    void prefetch_history() const;
+
+private:
+    enum class State : std::uint8_t { text, token_ids, fresh, fired, finished };
+    static_assert(State::text == State{static_cast<std::uint8_t>(Alphabet::text)});
+    // A short input is copied at this fixed width, which spares a mispredicted branch.
+    static constexpr std::size_t kStride = kMaxBlock - kBlock;
+
+    struct Destroy {
+        void operator()(Detector* detector) const noexcept { std::destroy_at(detector); }
+    };
+
+    [[nodiscard]] bool accepts(Alphabet alphabet) const { return state_ == static_cast<State>(alphabet); }
+    void check_slowly(Alphabet alphabet) const;
+    bool open(Alphabet alphabet);
+    bool open_for_whole_characters();
+    void push_token_slowly(Symbol id);
+    void advance_to(const Symbol* end);
+    void settle(std::optional<Detection> detection);
+
+    // While the stream is open and no flush is due, fill_ < limit_ <= kBlock.
+    std::uint32_t fill_ = 0;
+    std::uint32_t limit_ = 1;
+    Utf8Decoder decoder_;
+    State state_ = State::fresh;
+    std::uint8_t phase_;
+    std::span<const Vocabulary::Decoded> decoded_;
+    std::shared_ptr<const Vocabulary> vocabulary_;
+    // Declared before the detector, which refers to both.
+    std::shared_ptr<const Rulebook> rulebook_;
+    Arena::Block memory_;
+    std::unique_ptr<Detector, Destroy> detector_;
+    std::array<Symbol, kMaxBlock> pending_{};
+    Arena* arena_;
+    std::unique_ptr<Detection> detection_;
+};
+
+template <class CodePoint>
+void Guard::feed_text(std::span<const CodePoint> text) {
+    if (!(accepts(Alphabet::text) && decoder_.idle())) [[unlikely]] {
+        check(Alphabet::text);
+        if (text.empty() || !open_for_whole_characters()) {
+            return;
+        }
+    }
+    if (text.size() - 1 < kStride) {
+        Symbol* const out = pending_.data() + fill_;
+        for (std::size_t i = 0; i < kStride; ++i) {
+            out[i] = text[std::min(i, text.size() - 1)];
+        }
+        advance_to(out + text.size());
+        return;
+    }
+    while (!text.empty() && !fired()) {
+        const std::size_t count = std::min<std::size_t>(text.size(), limit_ - fill_);
+        advance_to(std::copy_n(text.data(), count, pending_.data() + fill_));
+        text = text.subspan(count);
+    }
+}
+
+template <class Id>
+void Guard::feed_tokens(std::span<const Id> ids) {
+    check(token_alphabet());
+    std::for_each(ids.begin(), ids.end(), checked_token_id);
+    for (std::size_t i = 0; i < ids.size() && !fired(); ++i) {
+        // The mask holds even if another thread has written to the array since the check.
+        feed_token(static_cast<Symbol>(ids[i]) & kMaxTokenId);
+    }
+}
+
+inline bool Guard::push_token(Symbol id) {
+    if (id < decoded_.size() && accepts(Alphabet::text) && decoder_.idle() &&
+        decoded_[id].length() != Vocabulary::Decoded::kUnfit) [[likely]] {
+        const Vocabulary::Decoded piece = decoded_[id];
+        static_assert(sizeof piece.slots == kStride * sizeof piece.slots[0]);
+        std::copy_n(piece.slots.data(), kStride, pending_.data() + fill_);
+        fill_ += piece.length();
+    } else if (accepts(Alphabet::token_ids)) {
+        pending_[fill_++] = id;
+    } else {
+        push_token_slowly(id);
+    }
+    return needs_flush();
+}
+
+inline void Guard::advance_to(const Symbol* end) {
+    fill_ = static_cast<std::uint32_t>(end - pending_.data());
+    if (needs_flush()) {
+        flush();
+    }
+}
+
+}  // namespace spinguard

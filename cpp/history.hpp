@@ -1,0 +1,55 @@
+// The latest symbols of a stream, addressed by age: 0 is the newest.
+//
+// The ring is kept as one plane per byte of a symbol, newest first. A search reads only plane 0, a byte a symbol, and
+// a plane is not touched until a symbol needs it. Together the planes hold every bit, so a comparison is exact.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "symbol.hpp"
+
+namespace spinguard {
+
+class History {
+public:
+    static std::size_t bytes_for(Offset capacity);
+
+    // `memory` has bytes_for(capacity) bytes, need not be initialised, and outlives the history.
+    History(std::uint8_t* memory, Offset capacity) : memory_(memory), capacity_(capacity) {}
+
+    // Takes at most `capacity` symbols.
+    void append(std::span<const Symbol> symbols);
+
+    [[nodiscard]] Offset size() const { return size_; }
+    [[nodiscard]] Offset capacity() const { return capacity_; }
+    [[nodiscard]] Symbol at(Offset age) const;
+
+    // How many of the newest symbols each equal the symbol `period` before them, as far as the history reaches.
+    // The first `known` are taken on trust. O(result - known).
+    [[nodiscard]] Offset matches(Offset period, Offset known = 0) const;
+
+    // Rules out periods that have fewer than `length` matches: hits[i] is 0 for most such periods `first + i`, and
+    // never for another. Returns whether any hit is set. Needs first + hits.size() + length - 1 <= size().
+    bool sift(Offset first, Offset length, std::span<std::uint8_t> hits) const;
+
+    // Asks the CPU for the memory that appending `count` symbols will write.
+    void prefetch(Offset count) const;
+
+private:
+    [[nodiscard]] Offset index_of(Offset age) const {
+        const Offset index = head_ + age;
+        return index < capacity_ ? index : index - capacity_;
+    }
+    [[nodiscard]] std::uint8_t* plane(unsigned number) const;
+    void add_planes_for(Symbol bits);
+
+    std::uint8_t* memory_;
+    Offset capacity_;
+    Offset head_ = 0;
+    Offset size_ = 0;
+    unsigned planes_ = 1;
+};
+
+}  // namespace spinguard

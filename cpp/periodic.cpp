@@ -1,0 +1,184 @@
+#include "periodic.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <iterator>
+#include <limits>
+#include <utility>
+
+#include "unit_price.hpp"
+
+namespace spinguard {
+namespace {
+
+// Yields, in rising order, the periods of a band that have at least `probe` matches in a row.
+class Candidates {
+public:
+    Candidates(const Band& band, const History& history)
+        : history_(history),
+          probe_(band.probe),
+          last_(std::min(band.last, history.size() - band.probe)),
+          next_(band.first) {}
+
+    bool advance() {
+        while (next_sifted()) {
+            measure(next_++);
+            if (matches_ >= probe_) {
+                // Within a run of a short period, every longer one that fits is another name for the same run.
+                if (period_ <= probe_) {
+                    next_ = std::max(next_, period_ + matches_ - probe_ + 1);
+                }
+                return true;
+            }
+        }
+        return false;
+    }
+
+    [[nodiscard]] Offset period() const { return period_; }
+    [[nodiscard]] Offset matches() const { return matches_; }
+
+private:
+    bool next_sifted() {
+        while (next_ <= last_) {
+            if (next_ >= sifted_end_) {
+                sifted_first_ = next_;
+                sifted_end_ = std::min(last_ + 1, next_ + std::ssize(hits_));
+                if (!history_.sift(next_, probe_,
+                                   std::span(hits_).first(static_cast<std::size_t>(sifted_end_ - next_)))) {
+                    next_ = sifted_end_;
+                    continue;
+                }
+            }
+            const std::uint8_t* from = hits_.data() + (next_ - sifted_first_);
+            const void* hit = *from != 0 ? from : std::memchr(from, 1, static_cast<std::size_t>(sifted_end_ - next_));
+            if (hit != nullptr) {
+                next_ += static_cast<const std::uint8_t*>(hit) - from;
+                return true;
+            }
+            next_ = sifted_end_;
+        }
+        return false;
+    }
+
+    // As in the Z algorithm: what the previous period matched tells how far this one matches at least.
+    void measure(Offset period) {
+        const Offset step = period - period_;
+        Offset known = 0;
+        if (step < matches_) {
+            if (step != step_) {
+                step_ = step;
+                step_matches_ = history_.matches(step);
+            }
+            known = std::min(step_matches_, matches_ - step);
+        }
+        period_ = period;
+        matches_ = history_.matches(period, known);
+    }
+
+    const History& history_;
+    Offset probe_;
+    Offset last_;
+    Offset next_;
+    Offset period_ = 0;
+    Offset matches_ = 0;
+    Offset step_ = 0;
+    Offset step_matches_ = 0;
+    Offset sifted_first_ = 0;
+    Offset sifted_end_ = 0;
+    std::array<std::uint8_t, 1024> hits_;  // Written by sift before it is read.
+};
+
+}  // namespace
+
+Periodic::Periodic(const Rules& rules, unsigned phase)
+    : rules_(rules), due_(UnitPrice::kNever), watches_(rules.bands.size()) {
+    for (std::size_t i = 0; i < watches_.size(); ++i) {
+        const Offset nap = rules.bands[i].nap;
+        watches_[i].due = nap - (nap * phase / kPhases);
+        due_ = std::min(due_, watches_[i].due);
+    }
+}
+
+std::optional<Periodic::Run> Periodic::wake(const History& history) {
+    Offset next = UnitPrice::kNever;
+    for (std::size_t i = 0; i < watches_.size(); ++i) {
+        if (watches_[i].due == due_) {
+            if (const auto run = look(rules_.bands[i], watches_[i], history)) {
+                return run;
+            }
+        }
+        next = std::min(next, watches_[i].due);
+    }
+    due_ = next;
+    return std::nullopt;
+}
+
+std::optional<Periodic::Run> Periodic::look(const Band& band, Watch& watch, const History& history) const {
+    const Offset now = watch.due;
+    Offset nap = band.nap;
+    std::vector<Series> live;
+    UnitPrice price(rules_, history);
+    for (Candidates candidates(band, history); candidates.advance();) {
+        const Offset period = candidates.period();
+        Offset matches = candidates.matches();
+        if (period + matches == history.capacity()) {
+            matches = std::max(matches, recall(watch.live, period) + now - watch.last_wake);
+        }
+        const Offset length = period + matches;
+        if (length + nap > rules_.least_run(period)) {
+            const Offset missing = price.of(period) - length;
+            if (missing <= 0) {
+                return Run{.period = period, .length = length};
+            }
+            nap = std::min(nap, missing);
+        }
+        if (length + nap >= history.capacity()) {
+            remember(live, period, matches);
+        }
+    }
+    live.shrink_to_fit();
+    watch = {.last_wake = now, .due = now + nap, .live = std::move(live)};
+    return std::nullopt;
+}
+
+void Periodic::remember(std::vector<Series>& live, Offset period, Offset matches) {
+    if (!live.empty()) {
+        Series& last = live.back();
+        if (last.count == 1 && std::in_range<std::int32_t>(matches - last.matches)) {
+            last.period_step = static_cast<std::int32_t>(period - last.period);
+            last.matches_step = static_cast<std::int32_t>(matches - last.matches);
+        }
+        if (period == last.period + (Offset{last.count} * last.period_step) &&
+            matches == last.matches + (Offset{last.count} * last.matches_step)) {
+            ++last.count;
+            return;
+        }
+    }
+    live.push_back({.period = static_cast<std::int32_t>(period),
+                    .period_step = 1,
+                    .count = 1,
+                    .matches_step = 0,
+                    .matches = matches});
+}
+
+// A run that reaches the end of the history is longer than a nap and a probe, so the last wake remembered it.
+Offset Periodic::recall(const std::vector<Series>& live, Offset period) {
+    const auto after =
+        std::partition_point(live.begin(), live.end(), [&](const Series& s) { return s.period <= period; });
+    if (after == live.begin()) {
+        return 0;
+    }
+    const Series& series = *std::prev(after);
+    return series.matches + ((period - series.period) / series.period_step * series.matches_step);
+}
+
+std::size_t Periodic::heap_bytes() const {
+    std::size_t bytes = watches_.capacity() * sizeof(Watch);
+    for (const Watch& watch : watches_) {
+        bytes += watch.live.capacity() * sizeof(Series);
+    }
+    return bytes;
+}
+
+}  // namespace spinguard

@@ -1,0 +1,63 @@
+// Exact repetition: the first symbol at which the tail has some period for as long as that period's unit costs.
+//
+// A period that has just failed cannot fire until it has matched many times in a row, so the signal sleeps. A band of
+// periods wakes after its nap, or at the very symbol at which one of its live candidates would fire. A wake takes
+// O(max_unit), and between wakes a symbol costs nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "history.hpp"
+#include "rules.hpp"
+
+namespace spinguard {
+
+class Periodic {
+public:
+    struct Run {
+        Offset period;
+        Offset length;
+    };
+
+    // The first naps are cut short by `phase` parts in kPhases, so that streams that start together wake apart.
+    static constexpr unsigned kPhases = 64;
+    Periodic(const Rules& rules, unsigned phase);
+
+    // The stream length at which `wake` must be called next.
+    [[nodiscard]] Offset due() const { return due_; }
+
+    // Returns the run with the smallest period among those that fire now.
+    std::optional<Run> wake(const History& history);
+
+    [[nodiscard]] std::size_t heap_bytes() const;
+
+private:
+    // Candidates whose periods and match counts both rise in even steps. A flood has thousands of candidates, but
+    // periods with `probe` matches that lie close together always form such a series, so a few dozen hold them all.
+    struct Series {
+        std::int32_t period;
+        std::int32_t period_step;
+        std::int32_t count;
+        std::int32_t matches_step;
+        Offset matches;
+    };
+    struct Watch {
+        Offset last_wake = 0;
+        Offset due = 0;
+        // The candidates of the last wake whose runs may reach beyond the history by the next.
+        std::vector<Series> live;
+    };
+
+    static void remember(std::vector<Series>& live, Offset period, Offset matches);
+    static Offset recall(const std::vector<Series>& live, Offset period);
+    std::optional<Run> look(const Band& band, Watch& watch, const History& history) const;
+
+    const Rules& rules_;
+    Offset due_ = 0;
+    std::vector<Watch> watches_;
+};
+
+}  // namespace spinguard

@@ -1,0 +1,47 @@
+// A Config worked out for the signals: immutable, and shared by every stream that uses it.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "config.hpp"
+
+namespace spinguard {
+
+// Periods that are looked at together. A look notes the periods whose last `probe` symbols match; no other period of
+// the band can fire within the next `nap` symbols.
+struct Band {
+    Offset first;
+    Offset last;
+    Offset probe;
+    Offset nap;
+};
+
+struct Rules {
+    Rules(const Config& config, Alphabet alphabet);
+
+    // The length at which a run of this period fires if its unit has the lowest price.
+    [[nodiscard]] Offset least_run(Offset period) const;
+
+    Config config;
+    Alphabet alphabet;
+    Prices prices;
+    std::vector<Band> bands;
+    // How many symbols a stream keeps. It is the same for both alphabets.
+    Offset history;
+};
+
+// A stream's first input decides which of the two it follows.
+class Rulebook {
+public:
+    // The fields must be within their ranges. Throws std::invalid_argument if they contradict one another.
+    explicit Rulebook(const Config& config);
+
+    [[nodiscard]] const Rules& of(Alphabet alphabet) const { return alphabet == Alphabet::text ? text_ : token_ids_; }
+
+private:
+    Rules text_;
+    Rules token_ids_;
+};
+
+}  // namespace spinguard

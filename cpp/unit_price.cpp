@@ -1,0 +1,61 @@
+#include "unit_price.hpp"
+
+#include <algorithm>
+
+namespace spinguard {
+
+Offset UnitPrice::of(Offset period) {
+    survey(period);
+    const Prices& prices = rules_.prices;
+    const Offset least = rules_.least_run(period);
+    if (rules_.alphabet == Alphabet::text && (all_ignored_ || (all_blank_ && rules_.config.ignore_blank))) {
+        return kNever;
+    }
+    if (!says_something()) {
+        return std::max(least, std::clamp(kGridRows * period, prices.flood, prices.grid));
+    }
+    return repeats_one_word(period) ? std::max(least, prices.filler) : least;
+}
+
+void UnitPrice::survey(Offset period) {
+    const auto settled = [&] { return says_something() && !all_ignored_ && columns_ > kWordColumns; };
+    for (; surveyed_ < period && !settled(); ++surveyed_) {
+        const Symbol symbol = history_.at(surveyed_);
+        const Traits traits = rules_.alphabet == Alphabet::text ? traits_of(symbol) : trait::token;
+        any_ |= traits;
+        all_blank_ = all_blank_ && (traits & trait::blank) != 0;
+        all_ignored_ = all_ignored_ && rules_.config.ignore_chars.find(symbol) != std::u32string::npos;
+        columns_ += columns_of(traits);
+        word_ += columns_ <= kWordColumns ? 1 : 0;
+        if (rules_.alphabet == Alphabet::token_ids && id_count_ < ids_.size()) {
+            const auto known = std::span(ids_).first(id_count_);
+            if (std::find(known.begin(), known.end(), symbol) == known.end()) {
+                ids_[id_count_++] = symbol;
+            }
+        }
+    }
+}
+
+// Words, or a formula.
+bool UnitPrice::says_something() const {
+    if (rules_.alphabet == Alphabet::token_ids) {
+        return id_count_ > kFewIds;
+    }
+    constexpr Traits kFormula = trait::digit | trait::arithmetic;
+    return (any_ & trait::letter) != 0 || (any_ & kFormula) == kFormula;
+}
+
+bool UnitPrice::repeats_one_word(Offset period) {
+    for (Offset length = 1; length <= word_; ++length) {
+        Offset& run = word_runs_[static_cast<std::size_t>(length)];
+        if (run == 0) {
+            run = length + history_.matches(length);
+        }
+        if (run >= period && period % length == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+}  // namespace spinguard

@@ -1,0 +1,53 @@
+// How long a periodic run must be, given what its unit is made of. The less a unit says, the more often a good answer
+// repeats it, so the evidence is scaled to the content and nothing is exempt unless the Config says so.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <limits>
+
+#include "history.hpp"
+#include "rules.hpp"
+
+namespace spinguard {
+
+// Prices the units that end at the newest symbol. A price is the same for every rotation of a unit, so it holds
+// while the run lasts, and a unit never costs more than several copies of it do.
+class UnitPrice {
+public:
+    static constexpr Offset kNever = std::numeric_limits<Offset>::max() / 2;
+
+    UnitPrice(const Rules& rules, const History& history) : rules_(rules), history_(history) {}
+
+    // Periods must be asked in rising order. All calls together take O(the last period).
+    Offset of(Offset period);
+
+private:
+    // The widest unit that counts as one word, in columns.
+    static constexpr Offset kWordColumns = 16;
+    // A unit of raw ids with no more different ones than this is taken to have no words.
+    static constexpr std::size_t kFewIds = 8;
+    // Rows without words must repeat this often, between the prices of a flood and of a grid.
+    static constexpr Offset kGridRows = 100;
+
+    void survey(Offset period);
+    [[nodiscard]] bool says_something() const;
+    bool repeats_one_word(Offset period);
+
+    const Rules& rules_;
+    const History& history_;
+
+    // What the newest `surveyed_` symbols are made of.
+    Offset surveyed_ = 0;
+    Traits any_ = 0;
+    bool all_blank_ = true;
+    bool all_ignored_ = true;
+    std::array<Symbol, kFewIds + 1> ids_{};
+    std::size_t id_count_ = 0;
+    Offset columns_ = 0;
+    // The newest `word_` symbols fit in a word, and the newest word_runs_[n] have period n (0 until measured).
+    Offset word_ = 0;
+    std::array<Offset, kWordColumns + 1> word_runs_{};
+};
+
+}  // namespace spinguard

@@ -1,0 +1,109 @@
+"""Settings of the text signals. The native core holds their defaults and ranges."""
+
+from __future__ import annotations
+
+from spinguard import _core
+
+TYPE_CHECKING = False  # `typing` alone takes longer to import than all of spinguard.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any, NoReturn
+
+_PLAIN_PERIODICITY = {"min_span": 0, "variation": False, "recycled": False}
+
+PRESETS: dict[str, dict[str, object]] = {
+    "pi-no-spin": {
+        **_PLAIN_PERIODICITY,
+        "min_unit": 4,
+        "max_unit": 300,
+        "min_repeats": 7,
+        "ignore_blank": True,
+        "ignore_chars": "─.",
+    },
+    "pi-repetition-guard": {
+        **_PLAIN_PERIODICITY,
+        "min_unit": 30,
+        "max_unit": 4096,
+        "min_repeats": 2,
+        "variation": True,
+        "variation_literal": True,
+        "variation_overlap": 0.7,
+        "variation_share": 0.9,
+        "variation_span": 0,
+        "variation_window": 32,
+    },
+}
+
+
+class Config(_core.Config):
+    """Frozen, validated settings that any number of guards can share. docs/api.md lists the fields."""
+
+    __slots__ = ("_given",)
+    _given: dict[str, Any]
+
+    def __init__(self, **fields: Any) -> None:
+        preset = fields.pop("preset", None)
+        if preset is not None and not (isinstance(preset, str) and preset in PRESETS):
+            raise ValueError(f"preset must be one of {', '.join(map(repr, PRESETS))}, not {preset!r:.60}")
+        if hasattr(self, "_given"):
+            raise AttributeError("a Config is frozen; use replace() for a changed copy")
+        super().__init__(**{**(PRESETS[preset] if preset else {}), **fields})
+        given = {name: getattr(self, name) for name in fields}
+        object.__setattr__(self, "_given", {"preset": preset, **given} if preset else given)
+
+    @classmethod
+    def preset(cls, name: str, **overrides: Any) -> Config:
+        """The text rules of a tool that spinguard replaces."""
+        return cls(preset=str(name), **overrides)
+
+    @classmethod
+    def vllm(cls, max_pattern_size: int, min_pattern_size: int = 0, min_count: int = 0) -> Config:
+        """vLLM's `repetition_detection`. On raw token ids it fires on the same token."""
+        sizes = {"max_pattern_size": max_pattern_size, "min_pattern_size": min_pattern_size, "min_count": min_count}
+        for name, value in sizes.items():
+            if isinstance(value, bool) or not hasattr(value, "__index__"):
+                raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+        if max_pattern_size < 0:
+            raise ValueError(f"max_pattern_size must be 0 or more, not {max_pattern_size}")
+        if not 0 <= min_pattern_size <= max_pattern_size:
+            raise ValueError(
+                f"min_pattern_size must be from 0 to max_pattern_size ({max_pattern_size}), not {min_pattern_size}"
+            )
+        if max_pattern_size == 0:
+            return cls(periodic=False, **_PLAIN_PERIODICITY)
+        if min_count < 2:
+            raise ValueError(f"min_count must be 2 or more when max_pattern_size is above 0, not {min_count}")
+        return cls(
+            min_unit=min_pattern_size or 1, max_unit=max_pattern_size, min_repeats=min_count, **_PLAIN_PERIODICITY
+        )
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Config:
+        """The inverse of `to_dict`."""
+        return cls(**fields)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Only what was set, ready for JSON, so that saved settings gain from better defaults."""
+        return dict(self._given)
+
+    def replace(self, **fields: Any) -> Config:
+        """A copy with some fields changed."""
+        return type(self)(**{**self._given, **fields})
+
+    def _values(self) -> tuple[object, ...]:
+        return tuple(getattr(self, name) for name in self.FIELDS)
+
+    def __eq__(self, other: object) -> bool:
+        return self._values() == other._values() if isinstance(other, Config) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+    def __repr__(self) -> str:
+        return f"Config({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"
+
+    def __reduce__(self) -> tuple[Callable[..., Config], tuple[object, ...]]:
+        return type(self).from_dict, (self._given,)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a Config is frozen; use replace({name}=...) for a changed copy")
