@@ -41,9 +41,9 @@ def test_detection_counts_calls_and_names_the_call():
 
 
 def test_detection_of_a_cycle_gives_its_length():
-    calls = list(itertools.islice(cycle(5), 11))
-    hit = after(calls[:10]).check(*calls[10][:2])
-    assert (hit.start, hit.end, hit.period, hit.repeats) == (0, 11, 5, 3)
+    calls = list(itertools.islice(cycle(5), 12))
+    hit = after(calls[:11]).check(*calls[11][:2])
+    assert (hit.start, hit.end, hit.period, hit.repeats) == (0, 12, 5, 3)
 
 
 def test_another_call_may_follow_a_loop_and_a_new_result_ends_it():
@@ -87,7 +87,7 @@ def test_own_limit_also_covers_noise():
 
 @pytest.mark.parametrize("padding", ["", "line\n" * 50_000])
 def test_noise_at_either_end_of_a_result_is_seen_but_so_is_a_change_in_its_middle(padding):
-    assert first_blocked(polls(f"attempt {i * 7}\n{padding}{padding}at 10:00:{i:02}" for i in range(20))) == 13
+    assert first_blocked(polls(f"attempt {i * 7}\n{padding}{padding}at 10:00:{i:02}" for i in range(20))) == 14
     assert first_blocked(polls(f"10:00:{i:02}\n{padding}{'x' * i}\n{padding}" for i in range(20))) is None
 
 

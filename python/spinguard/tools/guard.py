@@ -107,9 +107,9 @@ class ToolGuard:
         for grade, run in self._runs.items():
             repeats = run.counts.get(call, 0)
             if grade == SAME:
-                # The call must itself have been repeated for nothing: looking at several old things once is no loop.
-                if repeats and run.length >= own - 1:
-                    period = len(run.counts)
+                # A second look at several old things is no loop: a third round must have begun.
+                period = len(run.counts)
+                if repeats and run.length >= own - 1 and (run.length > period or period == 1):
                     return run.length + period, period, repeats + 2
                 continue
             allowance = max(own, config.long_allowance if grade == UNSURE else config.noisy_allowance)

@@ -26,14 +26,15 @@ MAX_WORDS = 512  # Words remembered for one reworded call.
 
 _NOISE = re.compile(
     r"""
-      \d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,]* | \b\d\d?:\d\d:\d\d[\d.,]*       # a time
+      \d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]* | \b\d\d?:\d\d:\d\d[\d.,]*       # a time
     | \b1\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b                                    # Unix time
     | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b0x[0-9a-f]+\b     # a UUID, an address
     | \b(?=\d*[a-f])[0-9a-f]{8,}\b                                          # a hash
-    | (?<![a-z])(?:request|req|trace|attempt|retry)(?:[_ -]?id\W{1,4}[\w-]+ | [_ -]?(?:no|number|count)?\W{0,4}\d+)
     """,
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE,
 )
+_REQUEST = re.compile(r"(?:request|req|trace|attempt|retry)[_ -]?(?:id\W{1,4}[\w-]+|(?:no|number|count)?\W{0,4}\d+)")
+_NUMERALS = b"0123456789abcdef.,"
 _NUMBER = re.compile(r"(\d+(?:,\d{3})*(?:\.\d+)?)( ?%| ?/ ?\d+| of \d+)?")
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _PUNCTUATION = str.maketrans("", "", "'’-，。、！？")
@@ -74,6 +75,7 @@ class Novelty:
         self._calls: dict[bytes, bool] = {}
         self._results: dict[bytes, bool] = {}
         self._pairs: dict[bytes, bool] = {}
+        self._outlines: dict[bytes, bool] = {}
         self._templates: dict[bytes, _Numbers] = {}
         self._wordings: dict[bytes, _Wording] = {}
         self._known_results = 0  # In a row.
@@ -99,6 +101,11 @@ class Novelty:
             # Cut at line ends, so that noise of another length does not shift the middle.
             middle = middle.partition("\n")[2].rpartition("\n")[0] or middle
             result = result.replace(middle, "\n", 1)
+        result = _REQUEST.sub("~", result.lower())
+        # Most results that change, change their words, and that is quick to see.
+        outline = crc32(result.encode(errors="replace").translate(None, _NUMERALS))
+        if not _remember(self._outlines, call + outline.to_bytes(4, "big"), True):
+            return NEW
         # Each number leaves three parts: the text before it, its digits, and the total that it is a share of.
         parts = _NUMBER.split(_NOISE.sub("~", result), MAX_NUMBERS)
         numbers = _Numbers([float(digits.replace(",", "")) for digits in parts[1::3]])
