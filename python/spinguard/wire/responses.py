@@ -20,17 +20,17 @@ def read(event: object, kind: str) -> list[Delta]:
     if channel := _TEXT.get(kind):
         return [Text(channel, string(event, "delta"))]
     if kind in _CALL_DELTAS:
-        return [Text(Channel("tool", 0, _item_key(event)), string(event, "delta"))]
+        return [Text(Channel("tool", 0, item_key(event)), string(event, "delta"))]
     if kind in _CALL_ENDS:
-        return [End(call=_item_key(event))]
+        return [End(call=item_key(event))]
     if kind in _ENDS:
         return [End(reason=kind.removeprefix("response."), looped=field(event, MARKER) is not None)]
     if kind == "response.output_item.added" and (name := string(item := field(event, "item"), "name")):
-        return [Text(Channel("tool", 0, _item_key(event)), "", string(item, "call_id"), name)]
+        return [Text(Channel("tool", 0, item_key(event)), "", string(item, "call_id"), name)]
     return []
 
 
-def _item_key(event: object) -> int | str:
+def item_key(event: object) -> int | str:
     """llama-server sends no output index, and some gateways change an item's id from event to event."""
     if field(event, "output_index") is not None:
         return integer(event, "output_index")

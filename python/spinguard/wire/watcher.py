@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
-from typing import Final, NamedTuple
+from typing import ClassVar, Final, NamedTuple
 
 from .._core import Detection, StreamGuard
 from ..config import Config
@@ -48,6 +48,9 @@ class Watcher:
 
     __slots__ = ("_call_ids", "_config", "_latest", "_reported", "faulted", "guards")
 
+    faults: ClassVar[int] = 0
+    """How many replies a fault has left unguarded, in this process."""
+
     def __init__(self, config: Config | None = None) -> None:
         if config is not None and not isinstance(config, Config):
             raise TypeError(f"config must be a Config or None, not {type(config).__name__}")
@@ -90,6 +93,7 @@ class Watcher:
     def fault(self) -> None:
         """Log the exception being handled, and stop guarding."""
         if not self.faulted:
+            Watcher.faults += 1
             logger.exception("the guard failed, and the stream goes on unguarded")
         self.faulted = True
         self.guards.clear()
