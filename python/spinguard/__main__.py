@@ -1,0 +1,5 @@
+"""`python -m spinguard`."""
+
+from spinguard.cli import main
+
+raise SystemExit(main())
