@@ -149,13 +149,28 @@ def test_a_summary_joins_the_task(run, summary):
     assert "'It is in a file.'" in model.requests[3][1]["content"]
 
 
-@pytest.mark.parametrize(("reply", "cause"), [(LOOP, LoopError), ([" "], ValueError), ([OSError()], OSError)], ids=repr)
+@pytest.mark.parametrize(
+    ("reply", "cause"), [(LOOP, LoopError), ([" "], ValueError), ([OSError()], OSError)], ids=["loop", "blank", "error"]
+)
 def test_a_summariser_that_loops_or_fails_gives_up(run, reply, cause):
     model, summarizer = Model(LOOP), Model(reply)
     with pytest.raises(LoopError, match="compaction failed") as raised:
         run(model, summarize=summarizer)
     assert isinstance(raised.value.__cause__, cause)
     assert (len(model.requests), len(raised.value.detections), summarizer.open) == (3, 3, 0)
+
+
+def test_a_history_that_cannot_be_compacted_gives_up(run):
+    message = {"role": "user", "content": "Hi"}
+    message["parent"] = message
+    with pytest.raises(LoopError, match="compaction failed"):
+        run(Model(LOOP), [message])
+
+
+def test_a_fault_in_guarding_is_logged_and_the_stream_goes_on(run, caplog):
+    broken = type("Event", (), {"choices": property(lambda self: 1 / 0)})()
+    assert run(Model([broken, *pieces(LOOP)]))[-1].text == LOOP
+    assert "ZeroDivisionError" in caplog.text
 
 
 def test_an_endless_summary_is_cut(run):

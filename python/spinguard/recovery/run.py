@@ -15,7 +15,7 @@ from spinguard.recovery import history
 from spinguard.recovery.compaction import SUMMARY_SHARE, compact, without_loops
 from spinguard.recovery.events import Done, Retry
 from spinguard.recovery.reply import Reply
-from spinguard.wire import Channel, Loop
+from spinguard.wire import REASONING, Channel, Loop
 
 UNLIMITED_POLICY_ATTEMPTS = 6
 
@@ -84,7 +84,7 @@ class Run:
         reply = self._reply
         reply.finish()
         if not self.stops():
-            reasoning, calls = reply.text(Channel("reasoning")), reply.tool_calls()
+            reasoning, calls = reply.text(REASONING), reply.tool_calls()
             attempts = len(self._loops) + 1
             return Done(reply.text(), reasoning, calls, reply.finish_reason, self.messages, attempts, self._hits())
         action, loop = self._action, self._loops[-1]
@@ -104,16 +104,14 @@ class Run:
 
     def compacted(self, summary: Reply | None, failure: Exception | None = None) -> None:
         """Compact the history, with the summariser's reply if there is one, or give up."""
-        if summary is not None and failure is None:
-            summary.finish()
-            if summary.loop:
-                failure = LoopError([summary.loop.detection], channel=summary.loop.channel.kind)
-            elif not summary.text().strip():
-                failure = ValueError("the summariser returned no text")
         supervisor = self._supervisor
         if failure is None:
-            text, size = summary.text() if summary else "", supervisor.policy.compact_chars
-            self._unsteered = compact(self._unsteered, size, config=self.config, steers=supervisor.sent, summary=text)
+            try:
+                text, size = _checked(summary) if summary else "", supervisor.policy.compact_chars
+                shorter = compact(self._unsteered, size, config=self.config, steers=supervisor.sent, summary=text)
+                self._unsteered = shorter
+            except Exception as error:
+                failure = error
         action = supervisor.on_compacted(ok=failure is None)
         if not isinstance(action, Steer):
             raise self._error(action) from failure
@@ -140,3 +138,12 @@ class Run:
         if loop.channel.kind == "answer" and not loop.by_server:
             text = text[: loop.detection.loop_start]
         return LoopError(self._hits(), text, loop.channel.kind, action.reason if action else "a new turn began")
+
+
+def _checked(summary: Reply) -> str:
+    summary.finish()
+    if summary.loop:
+        raise LoopError([summary.loop.detection], channel=summary.loop.channel.kind)
+    if not summary.text().strip():
+        raise ValueError("the summariser returned no text")
+    return summary.text()
