@@ -41,6 +41,13 @@ def sdk_for(endpoint, frames):
     return kind(api_key="none", base_url="http://127.0.0.1", http_client=httpx2.Client(transport=transport))
 
 
+def run_filter(endpoint, chunks):
+    stream = EventFilter(endpoint)
+    for chunk in chunks:
+        if not stream.skim(chunk):
+            stream.feed(chunk)
+
+
 def time_streams(endpoint, text):
     frames = events.frames(events.stream(endpoint, [("answer", text)], size=4))
     sdk = sdk_for(endpoint, frames)
@@ -48,14 +55,14 @@ def time_streams(endpoint, text):
     runs = [
         lambda: deque(clients.call(sdk, endpoint), 0),
         lambda: deque(guarded(objects), 0),
-        lambda: deque(map(EventFilter(endpoint).feed, frames), 0),
+        lambda: run_filter(endpoint, frames),
     ]
     return [best(run) / len(frames) * 1e6 for run in runs]
 
 
 def time_limit(chunks):
     def run():
-        deque(map(EventFilter("chat/completions").feed, chunks), 0)
+        run_filter("chat/completions", chunks)
 
     seconds = best(run, 1)
     tracemalloc.start()

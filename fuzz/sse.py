@@ -33,7 +33,7 @@ class ParsingFilter(EventFilter):
 def run(kind, endpoint, limit, chunks):
     loops = []
     stream = kind(endpoint, CONFIG, loops.append, limit)
-    output = b"".join(map(stream.feed, chunks)) + stream.end()
+    output = b"".join(chunk if stream.skim(chunk) else stream.feed(chunk) for chunk in chunks) + stream.end()
     assert not stream.watcher.faulted
     return output, loops, stream
 
@@ -47,7 +47,7 @@ def check(data):
     output, loops, stream = run(ParsingFilter, endpoint, limit, [body])
     if not stream.stopped:
         assert output == body
-    elif loops and not stream.splitter.overflowed:
+    elif loops and not stream.overflowed:
         splitter = sse.Splitter()
         last = [sse.parse(sse.data_of(piece)) for piece in splitter.feed(output)][-2:]
         reasons = {delta.reason for event in last for delta in read(event) if isinstance(delta, End)}

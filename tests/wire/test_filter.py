@@ -23,7 +23,7 @@ SUCCESS = {"stop", "tool_calls", "end_turn", "tool_use", "completed"}
 
 def run(endpoint, chunks, config=None, **options):
     stream = EventFilter(endpoint, config, **options)
-    output = b"".join(map(stream.feed, chunks)) + stream.end()
+    output = b"".join(chunk if stream.skim(chunk) else stream.feed(chunk) for chunk in chunks) + stream.end()
     assert not stream.watcher.faulted
     return output
 
@@ -177,11 +177,12 @@ TRICKY = st.sampled_from(["content", "m", ",", ":", "a", '"', "\\", "\n", '"crea
 
 
 @settings(derandomize=True, deadline=None)
-@given(TRICKY, st.lists(TRICKY).map("".join), st.booleans(), st.sampled_from([None, "stop"]))
-def test_a_template_reads_what_parsing_would_or_nothing(first, second, masked, finish):
-    one, two, _ = frames([chunk({"content": first}), chunk({"content": second}, finish)])
-    if template := Template.learn(one, read(parse(one)[0])[0], masked):
+@given(TRICKY, st.lists(TRICKY).map("".join), st.sampled_from([1, 2]), st.sampled_from([None, "stop"]))
+def test_a_template_reads_what_parsing_would_or_nothing(first, second, created, finish):
+    one, two, _ = frames([chunk({"content": first}), {**chunk({"content": second}, finish), "created": created}])
+    if template := Template.learn(one, read(parse(one)[0])[0]):
         assert template.match(two) == (None if finish else second)
         assert template.match(one + two) is None
+        assert template.match(one) == first
     else:
         assert one.count(json.dumps(first).encode()) > 1

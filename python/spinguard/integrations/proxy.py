@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable
 from typing import Any, Final
 from urllib.parse import quote
 
 from .._extras import require
 from ..config import Config
 from ..settings import Settings
-from .asgi import GuardMiddleware, http
-from .asgi.http import Message, Receive, Scope, Send, UpstreamError
+from .asgi import GuardMiddleware, Reporter, http
+from .asgi.http import Receive, Scope, Send, UpstreamError
 from .metrics import Metrics
 
 require("aiohttp", "serve")
@@ -34,15 +33,21 @@ _SET_BY_THE_RELAY = frozenset({b"host", b"content-length", b"expect"})
 class Relay:
     """An ASGI app that forwards every request to one origin. It follows no redirect and keeps no cookie.
 
-    Raises `UpstreamError` when upstream cannot be reached, breaks off, or sends nothing for `idle_timeout` seconds.
+    When upstream cannot be reached, breaks off, or sends nothing for `idle_timeout` seconds, the answer is status 502
+    or 504. Once a response has begun, `UpstreamError` is raised instead.
     """
 
     def __init__(
-        self, upstream: str, idle_timeout: float | None = None, max_request_bytes: int = http.MAX_REQUEST_BYTES
+        self,
+        upstream: str,
+        idle_timeout: float | None = None,
+        max_request_bytes: int = http.MAX_REQUEST_BYTES,
+        reporter: Reporter | None = None,
     ) -> None:
         if idle_timeout is not None and not 0 < idle_timeout < float("inf"):
             raise ValueError(f"idle_timeout must be a positive number of seconds, not {idle_timeout}")
         self.origin = _origin(upstream)
+        self._reporter = reporter or Reporter()
         self._idle_timeout = idle_timeout
         self._max_request_bytes = max_request_bytes
         self._session: aiohttp.ClientSession | None = None
@@ -76,24 +81,34 @@ class Relay:
             encoded=True,
         )
         headers = [(_text(k), _text(v)) for k, v in _end_to_end(scope["headers"]) if k not in _SET_BY_THE_RELAY]
+        started = False
         try:
             request = self._client().request(
                 scope["method"], url, headers=headers, data=data or None, allow_redirects=False
             )
             async with request as response:
+                started = True
                 headers_back = _end_to_end(response.raw_headers)
                 await send({"type": "http.response.start", "status": response.status, "headers": headers_back})
                 read = response.content.readany
                 while chunk := await read():
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
-        # The errors' own messages can hold the URL and the headers, and so credentials.
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise UpstreamError(f"cannot connect to the upstream server ({type(error).__name__})") from None
-        except asyncio.TimeoutError:
-            raise UpstreamError(f"the upstream server sent nothing for {self._idle_timeout:g} s", 504) from None
-        except aiohttp.ClientError as error:
-            raise UpstreamError(f"the upstream server broke off its response ({type(error).__name__})") from None
-        await send(http.body(b"", more=False))
+        except (aiohttp.ClientError, asyncio.TimeoutError) as cause:
+            error = self._explain(cause)
+            if started:
+                raise error from None
+            self._reporter.problem("upstream_error", str(error))
+            await http.refuse(send, error.status, "upstream_error", str(error))
+        else:
+            await send(http.body(b"", more=False))
+
+    def _explain(self, cause: Exception) -> UpstreamError:
+        """The cause's own message can hold the URL and the headers, and so credentials."""
+        if isinstance(cause, (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)):
+            return UpstreamError(f"cannot connect to the upstream server ({type(cause).__name__})")
+        if isinstance(cause, asyncio.TimeoutError):
+            return UpstreamError(f"the upstream server sent nothing for {self._idle_timeout:g} s", 504)
+        return UpstreamError(f"the upstream server broke off its response ({type(cause).__name__})")
 
     def _client(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -120,7 +135,7 @@ class Proxy:
         **options: Any,
     ) -> None:
         self.metrics = Metrics()
-        self.relay = Relay(upstream, idle_timeout, max_request_bytes)
+        self.relay = Relay(upstream, idle_timeout, max_request_bytes, self.metrics)
         self._app = GuardMiddleware(
             self.relay, settings, reporter=self.metrics, max_request_bytes=max_request_bytes, **options
         )
@@ -131,20 +146,11 @@ class Proxy:
         if scope["type"] == "http" and scope["path"] == METRICS_PATH:
             page = prometheus_client.generate_latest(self.metrics.registry)
             return await http.respond(send, 200, page, prometheus_client.CONTENT_TYPE_LATEST.encode())
-        started = False
-
-        def note_start(message: Message) -> Awaitable[None]:
-            nonlocal started
-            started = True
-            return send(message)
-
         try:
-            await self._app(scope, receive, note_start)
+            await self._app(scope, receive, send)
         except UpstreamError as error:
+            # The response is left unfinished, so the server breaks the connection as upstream did.
             self.metrics.problem("upstream_error", str(error))
-            # A response that has begun is left unfinished, so the server breaks the connection as upstream did.
-            if not started:
-                await http.refuse(send, error.status, "upstream_error", str(error))
         return None
 
 

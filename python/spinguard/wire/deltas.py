@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Final, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Final, Literal, NamedTuple, cast
 
 MARKER: Final = "spinguard"
 """The field of a closing event that says what repeated."""
@@ -40,23 +40,36 @@ class End(NamedTuple):
 
 
 Delta = Text | End
+Fields = Callable[[str], Any]
+
+_NOT_A_MODEL: Any = object()
+
+
+def fields(node: Any) -> Fields:
+    """Looks up the fields of parsed JSON or of an SDK object. A missing one is None."""
+    if type(node) is dict:
+        return node.get
+    # Asking a pydantic model for an attribute that it lacks costs more than reading a whole event from its dicts.
+    extra = getattr(node, "__pydantic_extra__", _NOT_A_MODEL)
+    if extra is not _NOT_A_MODEL:
+        return cast(Fields, ({**node.__dict__, **extra} if extra else node.__dict__).get)
+    return node.get if isinstance(node, Mapping) else lambda name: getattr(node, name, None)
 
 
 def field(node: object, name: str) -> Any:
-    """A field of parsed JSON or of an SDK object, or None."""
-    return node.get(name) if isinstance(node, dict) else getattr(node, name, None)
+    return fields(node)(name)
 
 
 def string(node: object, name: str) -> str:
-    value = field(node, name)
+    value = fields(node)(name)
     return value if isinstance(value, str) else ""
 
 
 def integer(node: object, name: str) -> int:
-    value = field(node, name)
+    value = fields(node)(name)
     return value if isinstance(value, int) else 0
 
 
 def array(node: object, name: str) -> Sequence[Any]:
-    value = field(node, name)
+    value = fields(node)(name)
     return value if isinstance(value, (list, tuple)) else ()

@@ -6,6 +6,7 @@ A stop reads as a reply that was cut short, never as success, and a tool call th
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
 from typing import Any
 
 from ..quoting import describe
@@ -33,12 +34,12 @@ def marker(loop: Loop) -> dict[str, Any]:
 class Ending:
     """Follows what the client has received, so as to be able to end it."""
 
+    note_text: Callable[[str], None] | None = None
+    """If set, is given the text of each further event like the last, in place of `note`."""
+
     def note(self, event: Event, deltas: list[Delta]) -> None:
         """The client has received `event`."""
         raise NotImplementedError
-
-    def note_text(self, text: str) -> None:
-        """The client has received another event like the last, with this text."""
 
     def close(self, loop: Loop, event: Event, mark: dict[str, Any]) -> bytes:
         """What to send in place of `event`, which completed the loop. It is empty if the stream's end did."""
@@ -100,6 +101,7 @@ class MessagesEnding(Ending):
     def __init__(self) -> None:
         self._prose_block: int | None = None
         self._events = 0  # Only the server can count tokens. This is a lower bound.
+        self.note_text = self._note_text
 
     def note(self, event: Event, deltas: list[Delta]) -> None:
         for delta in deltas:
@@ -107,7 +109,7 @@ class MessagesEnding(Ending):
             self._prose_block = integer(event, "index") if is_prose else None
             self._events += isinstance(delta, Text) and bool(delta.text)
 
-    def note_text(self, text: str) -> None:
+    def _note_text(self, text: str) -> None:
         self._events += bool(text)
 
     def close(self, loop: Loop, event: Event, mark: dict[str, Any]) -> bytes:
@@ -135,6 +137,7 @@ class ResponsesEnding(Ending):
         self._texts: dict[int | str, tuple[str, io.StringIO]] = {}
         self._latest: io.StringIO | None = None
         self._sequence = 0
+        self.note_text = self._note_text
 
     def note(self, event: Event, deltas: list[Delta]) -> None:
         self._sequence = max(self._sequence, integer(event, "sequence_number")) + 1
@@ -152,7 +155,7 @@ class ResponsesEnding(Ending):
                 self._latest = self._texts.setdefault(key, (kind, io.StringIO()))[1]
                 self._latest.write(delta.text)
 
-    def note_text(self, text: str) -> None:
+    def _note_text(self, text: str) -> None:
         self._sequence += 1
         if self._latest:
             self._latest.write(text)

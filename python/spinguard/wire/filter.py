@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .._core import StreamGuard
 from ..config import Config
 from . import sse
 from .chat import FINISH_REASON
@@ -22,7 +23,7 @@ class EventFilter:
     An event that is too large stops it too, with an error event. A server's own repetition stop is reported and passed.
     """
 
-    __slots__ = ("_ending", "_on_loop", "_template", "_tries", "splitter", "stopped", "watcher")
+    _guard: StreamGuard  # Of the channel that the template is for.
 
     def __init__(
         self,
@@ -32,56 +33,71 @@ class EventFilter:
         max_event_bytes: int = sse.MAX_EVENT_BYTES,
     ) -> None:
         self._ending = ENDINGS[endpoint]()
+        self._note_text = self._ending.note_text
         self._on_loop = on_loop
+        self._limit = max_event_bytes
+        self._mid_event = False
         self._template: Template | None = None
         self._tries = _TEMPLATE_TRIES
-        self.splitter = sse.Splitter(max_event_bytes)
+        self._splitter = sse.Splitter(max_event_bytes)
         self.watcher = Watcher(config)
         self.stopped = False
+        self.overflowed = False
+
+    def skim(self, chunk: bytes) -> bool:
+        """Take `chunk` if it is exactly one healthy event like the last, as most are. If not, it is still to be fed.
+
+        With thousands of streams each object touched is a cache miss, so all that this needs is kept at hand.
+        """
+        template = self._template
+        if template is None or self._mid_event or len(chunk) > self._limit or (text := template.match(chunk)) is None:
+            return False
+        try:
+            if self._guard.feed(text) is not None:
+                return False  # A guard is latched, so it says so again when the event has been parsed.
+        except Exception:
+            self.watcher.fault()
+            self._template = None
+        self._tries = _TEMPLATE_TRIES
+        if self._note_text is not None:
+            self._note_text(text)
+        return True
 
     def feed(self, chunk: bytes) -> bytes:
-        splitter = self.splitter
-        # Most chunks are exactly one event, like the last.
-        if not splitter.held and len(chunk) <= splitter.limit and (passed := self._pass_alike(chunk)):
-            return passed
         if self.stopped:
             return b""
         output = []
-        for piece in splitter.feed(chunk):
-            output.append(self._pass_alike(piece) or self._pass(piece))
+        self._mid_event = False
+        for piece in self._splitter.feed(chunk):
+            output.append(piece if self.skim(piece) else self._pass(piece))
             if self.stopped:
                 return b"".join(output)
-        if splitter.overflowed:
+        self._mid_event = bool(self._splitter.held)
+        if self._splitter.overflowed:
             self._stop()
-            output.append(sse.error_event("event_too_large", sse.too_large(splitter.limit)))
+            self.overflowed = True
+            output.append(sse.error_event("event_too_large", sse.too_large(self._limit)))
         return b"".join(output)
 
     def end(self) -> bytes:
         """The server has ended the stream."""
         if self.stopped:
             return b""
-        rest = self._pass(self.splitter.flush())
+        rest = self._pass(self._splitter.flush())
         if not self.stopped and (loop := self.watcher.finish()):
             return (rest and rest + b"\n\n") + self._close(loop, {})
         return rest
 
-    def _pass_alike(self, piece: bytes) -> bytes | None:
-        template = self._template
-        if template is None or (text := template.match(piece)) is None:
-            return None
-        self._tries = _TEMPLATE_TRIES
-        if loop := self.watcher.feed_text(template.channel, text):
-            return self._close(loop, sse.parse(sse.data_of(piece)) or {}) or piece
-        self._ending.note_text(text)
-        return piece
-
     def _pass(self, piece: bytes) -> bytes:
         data = sse.data_of(piece)
-        if data == b"[DONE]" and (loop := self.watcher.finish()):
-            return self._close(loop, {}) or piece
+        if data == b"[DONE]":
+            self._template = None
+            if loop := self.watcher.finish():
+                return self._close(loop, {}) or piece
         event = sse.parse(data) if data else None
         if event is None or self.watcher.faulted:
             return piece
+        self._template = None
         try:
             deltas = read(event)
             if loop := self.watcher.feed(deltas):
@@ -95,12 +111,11 @@ class EventFilter:
         return piece
 
     def _learn(self, piece: bytes, deltas: list[Delta]) -> None:
-        last, self._template = self._template, None
-        if self._tries and len(deltas) == 1 and isinstance(delta := deltas[0], Text) and delta.text and not delta.name:
-            # If the last template never fitted, something besides the text changes with every event.
-            masked = last is not None and self._tries < _TEMPLATE_TRIES
-            self._template = Template.learn(piece, delta, masked)
+        delta = deltas[0] if len(deltas) == 1 else None
+        if self._tries and isinstance(delta, Text) and delta.text and not delta.name:
             self._tries -= 1
+            if (guard := self.watcher.guards.get(delta.channel)) is not None:
+                self._guard, self._template = guard, Template.learn(piece, delta)
 
     def _close(self, loop: Loop, event: Event) -> bytes:
         """The closing events, or nothing after a fault."""

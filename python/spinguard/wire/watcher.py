@@ -9,7 +9,7 @@ from typing import ClassVar, Final, NamedTuple
 from .._core import Detection, StreamGuard
 from ..config import Config
 from . import chat, messages, responses
-from .deltas import ANSWER, Channel, Delta, End, Text, field, string
+from .deltas import ANSWER, Channel, Delta, End, Text, field, fields
 
 MAX_GUARDS: Final = 256
 """Guards held for one reply. Past it a new channel takes the oldest tool call's guard, or goes unguarded."""
@@ -21,11 +21,14 @@ def read(event: object) -> list[Delta]:
     """The deltas in a str, or in an event of any protocol (parsed JSON or an SDK object). An unknown one has none."""
     if isinstance(event, str):
         return [Text(ANSWER, event)]
-    if field(event, "choices") is not None:
-        return chat.read(event)
-    kind = string(event, "type")
+    get = fields(event)
+    if (choices := get("choices")) is not None:
+        return chat.read(choices)
+    kind = get("type")
+    if not isinstance(kind, str):
+        return []
     if kind == "chunk":  # The stream helper of OpenAI's chat API wraps each chunk.
-        return chat.read(field(event, "chunk"))
+        return chat.read(field(get("chunk"), "choices"))
     return responses.read(event, kind) if kind.startswith("response.") else messages.read(event, kind)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable
 
 from ..._options import check_type
 from ...config import Config
@@ -83,6 +84,7 @@ class _Response:
         self._client = send
         self._filter: EventFilter | None = None
         self._closing: bytes | None = None
+        self._sink = http.Sink()
         self._ended = False
 
     async def run(self, scope: Scope, receive: Receive) -> None:
@@ -100,22 +102,27 @@ class _Response:
             self._report_end()
             await http.cancel(self._task)
 
-    async def _send(self, message: Message) -> None:
+    def _send(self, message: Message) -> Awaitable[None]:
+        events, chunk = self._filter, message.get("body")
+        if events is not None and type(chunk) is bytes and message.get("more_body") and events.skim(chunk):
+            return self._client(message)
+        return self._send_filtered(message)
+
+    async def _send_filtered(self, message: Message) -> None:
         events = self._filter
         if events is None or message["type"] != "http.response.body":
             return await self._client(self._start(message) if message["type"] == "http.response.start" else message)
         if self._closing is not None:
             return await self._sink(message)
-        chunk = message.get("body", b"")
-        output = events.feed(chunk if type(chunk) is bytes else bytes(chunk))
+        output = events.feed(bytes(message.get("body", b"")))
         if not message.get("more_body"):
             self._ended = True
             output += events.end()
-        if output is chunk or self._owner.shadow:
+        if self._owner.shadow:
             return await self._client(message)
         if events.stopped and not self._ended:
             # Upstream is closed first, so that a slow client cannot keep the model running.
-            self._closing, self._sink = output, http.Sink()
+            self._closing = output
             self._task.cancel()
         elif output or self._ended:
             await self._client({**message, "body": output})
@@ -142,5 +149,5 @@ class _Response:
         if events is None:
             return
         reporter.closed(self._endpoint)
-        if events.splitter.overflowed:
-            reporter.problem("event_too_large", f"an event was over {events.splitter.limit} bytes")
+        if events.overflowed:
+            reporter.problem("event_too_large", sse.too_large(self._owner.max_event_bytes))
