@@ -5,6 +5,7 @@ share is far larger than on a GPU. Both engines emit the same tokens, and take t
 the same noise.
 """
 
+import gc
 import os
 import sys
 import tempfile
@@ -15,15 +16,15 @@ from time import thread_time
 sys.path.append(str(Path(__file__).parents[1] / "tests/hosts/rigs"))
 import vllm_replay
 
-REQUESTS, HEALTHY_TOKENS, ROUNDS = 1000, 800, 5
+REQUESTS, HEALTHY_TOKENS, ROUNDS = 1000, 800, 3
 
 
 def run(engines, requests):
     """Return the CPU seconds and the outputs of each engine. `requests` has a list for each."""
     from vllm.sampling_params import RequestOutputKind, SamplingParams
 
-    for engine, batch in zip(engines, requests, strict=True):
-        for index, (script, max_tokens) in enumerate(batch):
+    for index, versions in enumerate(zip(*requests, strict=True)):  # In turn, so that none gets the tidier heap.
+        for engine, (script, max_tokens) in zip(engines, versions, strict=True):
             params = SamplingParams(max_tokens=max_tokens, extra_args=script, output_kind=RequestOutputKind.FINAL_ONLY)
             engine.add_request(str(index), "Go.", params)
     seconds, outputs = [0.0] * len(engines), [{} for _ in engines]
@@ -50,7 +51,9 @@ def main():
     assert [output.finish_reason for output in outputs] == ["length", "repetition"] * (REQUESTS // 2)
     lengths = [len(output.token_ids) for output in outputs]
     same_tokens = [(script, length) for (script, _), length in zip(crowd, lengths, strict=True)]
-    run([plain], [same_tokens])
+    run([plain], [[(script, 10) for script, _ in crowd]])  # To warm it up too.
+
+    gc.freeze()  # As vLLM's server does once it has started.
 
     ratios = []
     for _ in range(ROUNDS):

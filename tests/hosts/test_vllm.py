@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-import weakref
 from pathlib import Path
 
 import aiohttp
@@ -74,7 +73,7 @@ def test_a_loop_ends_with_vllms_own_finish_reason(client, server_log):
     choice = complete(client)
     assert (choice.finish_reason, choice.stop_reason) == ("repetition", "repetition_detected")
     assert StreamGuard().feed(choice.text) is not None
-    assert StreamGuard().feed(choice.text[:-20]) is None
+    assert StreamGuard().feed(choice.text[:-30]) is None
     assert "spinguard stopped request" in server_log.read_text()
     assert "check everything" not in server_log.read_text()
 
@@ -107,7 +106,7 @@ def test_a_request_can_switch_the_guard_off(client, options):
 def test_a_request_can_bring_its_own_settings(client):
     text = complete(client, {"spinguard_preset": "pi-no-spin", "spinguard_min_repeats": 3}).text
     hit = StreamGuard(Config.preset("pi-no-spin", min_repeats=3)).feed(text)
-    assert len(text) - 20 < hit.end <= len(text)
+    assert len(text) - 30 < hit.end <= len(text)
 
 
 @pytest.mark.parametrize(
@@ -189,33 +188,45 @@ def test_a_synchronous_engine_stays_synchronous_and_takes_the_servers_settings(l
     assert not isinstance(scheduler_of(llm), AsyncScheduler)
     (output,) = generate(llm, {})
     assert output.finish_reason == "repetition"
-    assert len(output.text) - 20 < StreamGuard(Config.preset("pi-no-spin")).feed(output.text).end <= len(output.text)
+    assert len(output.text) - 30 < StreamGuard(Config.preset("pi-no-spin")).feed(output.text).end <= len(output.text)
 
 
-def test_a_fault_in_the_guard_is_counted_and_spares_the_engine(llm, monkeypatch):
-    class Broken:
-        def feed_tokens(self, ids):
-            raise RuntimeError("a fault")
-
+def test_a_fault_in_opening_a_guard_is_counted_and_spares_the_engine(llm, monkeypatch):
     scheduler = scheduler_of(llm)
-    sound = scheduler._guard_for
-    monkeypatch.setattr(
-        scheduler, "_guard_for", lambda r: Broken() if "broken" in r.sampling_params.extra_args else sound(r)
-    )
-    assert [output.finish_reason for output in generate(llm, {"broken": 1}, {})] == ["length", "repetition"]
-    assert scheduler.guard_faults == 1
+    sound, faults = scheduler._open_slot, scheduler.guard_faults
+    monkeypatch.setattr(scheduler, "_open_slot", lambda r: 1 / 0 if "bad" in r.sampling_params.extra_args else sound(r))
+    assert [output.finish_reason for output in generate(llm, {"bad": 1}, {})] == ["length", "repetition"]
+    assert scheduler.guard_faults == faults + 1
 
 
-def test_an_aborted_request_frees_its_guard(llm):
+def test_a_step_that_the_pool_refuses_costs_only_the_request_at_fault_its_guard(llm, monkeypatch):
+    scheduler = scheduler_of(llm)
+    sound, faults = scheduler._open_slot, scheduler.guard_faults
+
+    def open_slot(request):
+        slot = sound(request)
+        if "bad" in request.sampling_params.extra_args:
+            scheduler._pool.close(slot)
+        return slot
+
+    (expected,) = generate(llm, {})
+    monkeypatch.setattr(scheduler, "_open_slot", open_slot)
+    bad, good = generate(llm, {"bad": 1}, {})
+    assert (bad.finish_reason, good.finish_reason, good.text) == ("length", "repetition", expected.text)
+    assert scheduler.guard_faults == faults + 1
+
+
+def test_a_request_frees_its_slot_however_it_ends(llm):
     from vllm import SamplingParams
 
-    llm.llm_engine.add_request("gone", "Go.", SamplingParams(max_tokens=100))
+    scheduler = scheduler_of(llm)
+    llm.llm_engine.add_request("aborted", "Go.", SamplingParams(max_tokens=100))
     llm.llm_engine.step()
-    (request,) = [weakref.ref(request) for request in scheduler_of(llm).requests.values()]
-    assert isinstance(request().spinguard, StreamGuard)
-    llm.llm_engine.abort_request(["gone"])
-    generate(llm, {})
-    assert request() is None
+    assert len(scheduler._pool) == 1
+    llm.llm_engine.abort_request(["aborted"])
+    outputs = generate(llm, {}, {"head": "So.<|im_end|>"}, {"spinguard": "off"})
+    assert [output.finish_reason for output in outputs] == ["repetition", "stop", "length"]
+    assert (len(scheduler._pool), scheduler._slots, scheduler._looping) == (0, {}, set())
 
 
 def test_a_settings_file_can_leave_the_guard_to_requests_that_ask(tmp_path):
@@ -229,14 +240,14 @@ def test_without_a_tokenizer_raw_ids_are_guarded():
     assert output.finish_reason == "repetition"
 
 
-def test_on_raw_ids_the_vllm_rule_stops_on_the_same_token_as_vllm():
+def test_on_raw_ids_the_vllm_rule_stops_one_step_after_vllms_own():
     from vllm.sampling_params import RepetitionDetectionParams
 
     rule = {"max_pattern_size": 20, "min_count": 3}
     llm = engine(skip_tokenizer_init=True, additional_config={"spinguard": Config.vllm(**rule).to_dict()})
     (ours,) = generate(llm, {})
     (theirs,) = generate(llm, {"spinguard": "off"}, repetition_detection=RepetitionDetectionParams(**rule))
-    assert (ours.token_ids, ours.finish_reason, ours.stop_reason) == (
+    assert (ours.token_ids[:-1], ours.finish_reason, ours.stop_reason) == (
         theirs.token_ids,
         "repetition",
         theirs.stop_reason,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import logging
+from contextlib import suppress
 from typing import Any
 
-from spinguard import Config, StreamGuard, Vocabulary
+from spinguard import Config, GuardPool, Vocabulary
 from spinguard._extras import require
 from spinguard.quoting import describe, quote
 from spinguard.settings import Settings
@@ -21,6 +22,7 @@ from vllm.v1.request import Request, RequestStatus  # noqa: E402
 logger = logging.getLogger("vllm.spinguard")  # vLLM gives handlers only to the loggers under its own.
 
 _HOOK = "_update_request_with_output"
+_NEW, _UNGUARDED = -1, -2  # In the place of a slot, which is never negative.
 _PREFIX = "spinguard_"
 _MAX_REQUEST_UNIT = 16_384  # One client must not slow every step, or take megabytes a stream.
 _SWITCH = {"on": True, "off": False, 1: True, 0: False}  # vLLM turns JSON's true and false into numbers.
@@ -29,8 +31,8 @@ _SWITCH = {"on": True, "off": False, 1: True, 0: False}  # vLLM turns JSON's tru
 class GuardedScheduler(Scheduler):  # type: ignore[misc]
     """vLLM's own scheduler, synchronous or not as the engine is, with a guard on each request.
 
-    The hook runs once per request, so each has its own StreamGuard. It hangs on the request and is freed with it,
-    however the request ends.
+    The private hook, which runs once per request, only collects the tokens that vLLM accepted. The pool takes them in
+    one call at the end of the step, which costs a fraction of a call per request. So a loop ends one step later.
     """
 
     def __new__(cls, vllm_config: Any, *args: Any, **kwargs: Any) -> GuardedScheduler:
@@ -44,7 +46,12 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
         super().__init__(vllm_config, *args, **kwargs)
         self._guard_settings = _server_settings(vllm_config.additional_config)
         tokenizer = cached_tokenizer_from_config(vllm_config.model_config)
-        self._guard_vocabulary = None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
+        vocabulary = None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
+        self._pool = GuardPool(self._guard_settings.config, vocabulary)
+        self._slots: dict[str, int] = {}  # By request id.
+        self._looping: set[int] = set()
+        self._step_slots: list[int] = []
+        self._step_ids: list[int] = []
         self.guard_faults = 0
         logger.info(
             "spinguard is %s, on %s, with %r",
@@ -53,43 +60,86 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
             self._guard_settings.config,
         )
 
+    def update_from_output(self, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            for request_id in scheduler_output.finished_req_ids:
+                self._close_slot(request_id)
+        except Exception:
+            self._count_fault("finished requests may keep their guards")
+        outputs = super().update_from_output(scheduler_output, *args, **kwargs)
+        slots, ids, self._step_slots, self._step_ids = self._step_slots, self._step_ids, [], []
+        try:
+            self._looping.update(self._pool.feed_tokens(slots, ids).tolist())
+        except Exception:
+            self._feed_one_by_one(slots, ids)
+        return outputs
+
     def _update_request_with_output(
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
     ) -> tuple[list[int], bool]:
         new_token_ids, stopped = super()._update_request_with_output(request, new_token_ids, is_stale)
         try:
-            if not stopped:
-                try:
-                    guard = request.spinguard
-                except AttributeError:
-                    guard = request.spinguard = self._guard_for(request)
-                hit = None if guard is None else guard.feed_tokens(new_token_ids)
-                # Like vLLM's own repetition stop, this one waits for min_tokens.
-                if hit is None or request.num_output_tokens < request.sampling_params.min_tokens:
-                    return new_token_ids, False
-                logger.info("spinguard stopped request %s: %s", quote(request.request_id), describe(hit))
-                request.status, request.stop_reason = RequestStatus.FINISHED_REPETITION, "repetition_detected"
-                stopped = True
-            vars(request).pop("spinguard", None)  # A streaming session's next turn is a new message.
+            slot = self._slots.get(request.request_id, _NEW)
+            if stopped:
+                self._close_slot(request.request_id)  # A streaming session's next turn is a new message.
+            elif slot in self._looping:
+                stopped = self._stop(request, slot)
+            else:
+                if slot == _NEW:
+                    slot = self._slots[request.request_id] = self._open_slot(request)
+                if slot != _UNGUARDED:
+                    for token in new_token_ids:
+                        self._step_slots.append(slot)
+                        self._step_ids.append(token)
         except Exception:
-            request.spinguard = None
-            self.guard_faults += 1
-            logger.exception("spinguard fault %d: request %r goes on unguarded", self.guard_faults, request.request_id)
+            self._give_up_on(request.request_id)
         return new_token_ids, stopped
 
-    def _guard_for(self, request: Request) -> StreamGuard | None:
+    def _open_slot(self, request: Request) -> int:
         settings = self._guard_settings
         options = request.sampling_params.extra_args or {}
         try:
             enabled = _switch("spinguard", options.get("spinguard", settings.enabled))
-            return StreamGuard(_request_config(settings.config, options), self._guard_vocabulary) if enabled else None
+            return self._pool.open(_request_config(settings.config, options)) if enabled else _UNGUARDED
         except (TypeError, ValueError) as error:
-            logger.warning(
-                "spinguard uses the server's settings for request %s: %s",
-                quote(request.request_id),
-                quote(str(error), 300),
-            )
-            return StreamGuard(settings.config, self._guard_vocabulary) if settings.enabled else None
+            cause = quote(str(error), 300)
+            logger.warning("spinguard uses the server's settings for request %s: %s", quote(request.request_id), cause)
+            return self._pool.open() if settings.enabled else _UNGUARDED
+
+    def _close_slot(self, request_id: str) -> None:
+        slot = self._slots.pop(request_id, _UNGUARDED)
+        if slot != _UNGUARDED:
+            self._looping.discard(slot)
+            self._pool.close(slot)
+
+    def _stop(self, request: Request, slot: int) -> bool:
+        if request.num_output_tokens < request.sampling_params.min_tokens:  # As vLLM's own repetition stop does.
+            return False
+        if hit := self._pool.detection(slot):
+            logger.info("spinguard stopped request %s: %s", quote(request.request_id), describe(hit))
+        self._close_slot(request.request_id)
+        request.status, request.stop_reason = RequestStatus.FINISHED_REPETITION, "repetition_detected"
+        return True
+
+    def _feed_one_by_one(self, slots: list[int], ids: list[int]) -> None:
+        """Find the requests at fault in a step that the pool refused whole, so that the others stay guarded."""
+        owners = {slot: request_id for request_id, slot in self._slots.items()}
+        for slot, token in zip(slots, ids, strict=False):
+            if slot in owners:
+                try:
+                    self._looping.update(self._pool.feed_tokens([slot], [token]).tolist())
+                except Exception:
+                    self._give_up_on(owners.pop(slot))
+
+    def _give_up_on(self, request_id: str) -> None:
+        self._count_fault(f"request {request_id!r} goes on unguarded")
+        with suppress(Exception):
+            self._close_slot(request_id)
+        self._slots[request_id] = _UNGUARDED
+
+    def _count_fault(self, consequence: str) -> None:
+        self.guard_faults += 1
+        logger.exception("spinguard fault %d: %s", self.guard_faults, consequence)
 
 
 class _AsyncGuardedScheduler(GuardedScheduler, AsyncScheduler):  # type: ignore[misc]
@@ -108,8 +158,6 @@ def check_hook() -> None:
         change = f"Scheduler.update_from_output no longer calls {_HOOK}"
     elif not hasattr(RequestStatus, "FINISHED_REPETITION"):
         change = "RequestStatus.FINISHED_REPETITION is gone"
-    elif hasattr(Request, "__slots__"):
-        change = "a Request can no longer carry its guard"
     else:
         return
     raise RuntimeError(
