@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable
+from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from spinguard.quoting import describe, quote
@@ -39,7 +40,7 @@ class Report:
         wasted = length - hit.loop_start
         self.loops += 1
         self.wasted += wasted
-        row_id = row_id if isinstance(row_id, str | int) else None
+        row_id = row_id if isinstance(row_id, str | int) or (isinstance(row_id, float) and isfinite(row_id)) else None
         if self._as_json:
             where = place._asdict() | {"field": field or None, "id": row_id}
             self._record("loop", **where, **hit.to_dict(), length=length, wasted=wasted)
