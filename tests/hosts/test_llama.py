@@ -2,15 +2,15 @@
 
 import pytest
 
-from spinguard import LoopError, guarded
+from spinguard import LoopError, Policy, Settings, guarded
 from support.clients import call, client, text_of
 from support.docs import examples
 from support.events import ENDPOINTS
-from support.llama import GREEDY, THINKING, llama_server, seconds_until_idle
+from support.llama import THINKING, llama_server, seconds_until_idle
 from support.servers import proxy_process
 
 CHAT = "chat/completions"
-LOOPS = dict.fromkeys(ENDPOINTS, "用中文介绍一下北京。") | {"completions": "The cat sat on the mat."}
+LOOPS = dict.fromkeys(ENDPOINTS, "Write a long poem about the sea.") | {"completions": "The cat sat on the mat."}
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,13 @@ def proxy(llama):
         yield url
 
 
+@pytest.fixture
+def recover(tmp_path):
+    """The flags for one retry."""
+    Settings(policy=Policy(steers=1, compactions=0)).save(tmp_path / "settings.json")
+    return "--recover", "--settings", tmp_path / "settings.json"
+
+
 def assert_slot_is_freed(llama):
     seconds = seconds_until_idle(llama)
     print(f"slot free after {seconds:.3f} s")
@@ -33,7 +40,7 @@ def assert_slot_is_freed(llama):
 
 @pytest.mark.parametrize("endpoint", ENDPOINTS)
 def test_guarded_stops_a_loop(llama, endpoint):
-    stream = call(client(llama, endpoint), endpoint, LOOPS[endpoint], **GREEDY)
+    stream = call(client(llama, endpoint), endpoint, LOOPS[endpoint])
     with pytest.raises(LoopError):
         list(guarded(stream))
     assert_slot_is_freed(llama)
@@ -41,7 +48,7 @@ def test_guarded_stops_a_loop(llama, endpoint):
 
 @pytest.mark.parametrize("endpoint", ENDPOINTS)
 def test_the_proxy_stops_a_loop(llama, proxy, endpoint):
-    received = list(call(client(proxy, endpoint), endpoint, LOOPS[endpoint], **GREEDY))
+    received = list(call(client(proxy, endpoint), endpoint, LOOPS[endpoint]))
     assert_slot_is_freed(llama)
     [mark] = [event.spinguard for event in received if hasattr(event, "spinguard")]
     assert mark["unit"] in text_of(received)
@@ -50,27 +57,27 @@ def test_the_proxy_stops_a_loop(llama, proxy, endpoint):
 @pytest.mark.parametrize("endpoint", ENDPOINTS)
 def test_a_good_answer_is_the_same_through_the_proxy(llama, proxy, endpoint):
     direct, proxied = (
-        text_of(guarded(call(client(url, endpoint), endpoint, "The capital of France is", max_tokens=20, **GREEDY)))
+        text_of(guarded(call(client(url, endpoint), endpoint, "The capital of France is", max_tokens=20)))
         for url in (llama, proxy)
     )
     assert direct == proxied != ""
 
 
-def test_recovery_returns_a_whole_completion_like_the_servers_own(llama):
+def test_recovery_returns_a_whole_completion_like_the_servers_own(llama, recover):
     def ask(url, prompt):
         messages = [{"role": "user", "content": prompt}]
-        return client(url, CHAT).chat.completions.create(model="smol", messages=messages, extra_body=GREEDY)
+        return client(url, CHAT).chat.completions.create(model="smol", messages=messages, max_tokens=600)
 
-    with proxy_process(llama, "--recover") as url:
+    with proxy_process(llama, *recover) as url:
         direct, proxied = (ask(each, "What is the capital of France?") for each in (llama, url))
         assert (proxied.choices, proxied.usage) == (direct.choices, direct.usage)
         assert ask(url, LOOPS[CHAT]).spinguard["aborted_attempts"][0]["characters"] > 0
     assert_slot_is_freed(llama)
 
 
-def test_a_loop_in_reasoning_is_retried():
-    with llama_server(*THINKING) as llama, proxy_process(llama, "--recover") as url:
-        received = list(call(client(url, CHAT), CHAT, LOOPS[CHAT], **GREEDY))
+def test_a_loop_in_reasoning_is_retried(recover):
+    with llama_server(*THINKING) as llama, proxy_process(llama, *recover) as url:
+        received = list(call(client(url, CHAT), CHAT, LOOPS[CHAT], max_tokens=600))
     assert received[-1].spinguard["aborted_attempts"][0]["channel"] == "reasoning"
 
 

@@ -14,7 +14,7 @@ def test_a_looping_prompt_ends_early_with_a_message_that_names_the_loop(tmp_path
         (tmp_path / "models.json").write_text(json.dumps({"providers": {"local": local}}))
         command = ["pi", "--offline", "--no-session", "--no-tools", "--provider", "local", "--model", "smol"]
         pi = subprocess.run(
-            [*command, "--print", "用中文介绍一下北京。"],
+            [*command, "--print", "Write a long poem about the sea."],
             env={**os.environ, "PI_OFFLINE": "1", "PI_CODING_AGENT_DIR": str(tmp_path)},
             cwd=tmp_path,
             stdin=subprocess.DEVNULL,

@@ -26,7 +26,7 @@ def ray_logs(tmp_path, monkeypatch):
     from ray import serve
 
     context = ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
-    yield Path(context["session_dir"], "logs")
+    yield Path(context.address_info["session_dir"], "logs")
     serve.shutdown()
     ray.shutdown()
 

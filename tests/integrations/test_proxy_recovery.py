@@ -117,6 +117,12 @@ def test_an_upstream_error_passes_unchanged(upstream, proxy, body):
         assert (response.status, response.read()) == (429, b'{"error": "slow down"}')
 
 
+def test_a_request_that_cannot_be_streamed_is_sent_as_it_came(upstream, proxy):
+    upstream.play(answers(b'{"error": "no stream"}', 400), answers(b'{"id": "whole"}'))
+    assert fetch(proxy, body=WHOLE) == b'{"id": "whole"}'
+    assert upstream.requests[-1].json() == WHOLE
+
+
 def test_sampling_that_the_server_refuses_is_dropped(upstream, proxy):
     upstream.play(loops_in("reasoning"), answers(b"{}", 400), streams(frames(GOOD)))
     assert text_of(parse(fetch(proxy, body=STREAMED))) == PROSE

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from support.servers import fetch, process, request, wait_until
 
-GREEDY = {"temperature": 0, "cache_prompt": False}  # With the prompt cache, greedy output changes between runs.
 THINKING = [
     *("--chat-template-file", Path(__file__).parents[1] / "hosts" / "rigs" / "think_tools.jinja"),
     *("--reasoning", "on", "--reasoning-format", "deepseek"),
@@ -24,18 +23,20 @@ def free_port():
 
 @contextlib.contextmanager
 def llama_server(*flags):
-    """The server's URL."""
+    """The URL of a greedy server. It has no prompt cache, with which output changes between runs."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [os.environ["SPINGUARD_LLAMA_SERVER"], "-m", os.environ["SPINGUARD_GGUF"], "--alias", "smol"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "-c", "8192", "-np", "1", "-t", "1", "--temp", "0"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "-c", "8192", "-np", "1", "--temp", "0"]
 
     def is_ready():
         assert server.poll() is None, "llama-server exited"
         with contextlib.suppress(ConnectionError), request(url, "/health", None, method="GET") as response:
             return response.status == 200
 
-    with process([*command, "--offline", "--no-webui", *flags], stderr=subprocess.DEVNULL) as server:
+    with process(
+        [*command, "--offline", "--no-webui", "--no-cache-prompt", *flags], stderr=subprocess.DEVNULL
+    ) as server:
         wait_until(is_ready, 120)
         yield url
 

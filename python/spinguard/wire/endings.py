@@ -140,7 +140,7 @@ class ResponsesEnding(Ending):
         self.note_text = self._note_text
 
     def note(self, event: Event, deltas: list[Delta]) -> None:
-        self._sequence = max(self._sequence, integer(event, "sequence_number")) + 1
+        self._sequence += 1
         self._response = _object(event.get("response")) or self._response
         self._latest = None
         kind, key, item = string(event, "type"), item_key(event), _object(event.get("item"))
@@ -161,6 +161,7 @@ class ResponsesEnding(Ending):
             self._latest.write(text)
 
     def close(self, loop: Loop, event: Event, mark: dict[str, Any]) -> bytes:
+        self._sequence = max(self._sequence, integer(event, "sequence_number"))
         last = self._pass_prose(event)
         for key, (kind, text) in self._texts.items():
             self._items[key] = {**self._items[key], **_cut_item(kind, text.getvalue()), "status": "incomplete"}

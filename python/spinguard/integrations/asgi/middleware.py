@@ -109,11 +109,11 @@ class _Response:
         return self._send_filtered(message)
 
     async def _send_filtered(self, message: Message) -> None:
+        if self._closing is not None:
+            return await self._sink(message)
         events = self._filter
         if events is None or message["type"] != "http.response.body":
             return await self._client(self._start(message) if message["type"] == "http.response.start" else message)
-        if self._closing is not None:
-            return await self._sink(message)
         output = events.feed(bytes(message.get("body", b"")))
         if not message.get("more_body"):
             self._ended = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, NoReturn
 
 from ...wire import End, Loop, Text, read, sse
 from ...wire.chat import FINISH_REASON, STOP_REASON
@@ -40,7 +40,7 @@ class _Reply:
     def restart(self, aborted: dict[str, Any]) -> None:
         self.aborted.append(aborted)
 
-    async def pass_on(self, start: Message, rest: AsyncIterator[Message]) -> None:
+    async def pass_on(self, start: Message, rest: AsyncIterator[Message]) -> NoReturn:
         """An attempt's response is not an event stream."""
         if self._started:
             raise UpstreamError(f"the server answered a retry with status {start['status']}, and no event stream")

@@ -79,12 +79,15 @@ class RetriedChat:
         return await reply.stop(loop, self._latest)
 
     async def _attempt(self, messages: list[Any], **sampling: Any) -> AsyncGenerator[Event, None]:
-        data = self._body(messages, sampling)
-        scope = http.with_headers(self._scope, {b"content-length": b"%d" % len(data), b"transfer-encoding": None})
-        async with aclosing(_call(self._owner.app, scope, data)) as response:
+        async with self._ask(self._body(messages, sampling)) as response:
             start = http.with_headers(await anext(response), {})
-            if sampling and start["status"] in (400, 422):  # The driver tries again without it.
+            refused = start["status"] in (400, 422)
+            if refused and sampling:  # The driver tries again without it.
                 raise UpstreamError("the server refused the sampling of a retry", start["status"])
+            if refused and not self._reply.aborted and not self._request.get("stream"):
+                # Some models and options cannot be streamed, and the client's own request may be good.
+                async with self._ask(self._data) as original:
+                    await self._reply.pass_on(await anext(original), original)
             if not http.is_event_stream(start) or http.is_compressed(start):
                 await self._reply.pass_on(start, response)
             await self._reply.start(start)
@@ -100,13 +103,15 @@ class RetriedChat:
                     raise UpstreamError(sse.too_large(splitter.limit))
             self._latest = {}
 
+    def _ask(self, data: bytes) -> aclosing[AsyncGenerator[Message, None]]:
+        scope = http.with_headers(self._scope, {b"content-length": b"%d" % len(data), b"transfer-encoding": None})
+        return aclosing(_call(self._owner.app, scope, data))
+
     def _body(self, messages: list[Any], sampling: dict[str, Any]) -> bytes:
-        if self._request.get("stream"):
-            if not self._reply.aborted and not sampling:
-                return self._data
-            return sse.dump({**self._request, **sampling, "messages": messages})
-        streaming = {"stream": True, "stream_options": {"include_usage": True}}
-        return sse.dump({**self._request, **sampling, **streaming, "messages": messages})
+        request = {**self._request, **sampling, "messages": messages}
+        if not request.get("stream"):
+            return sse.dump({**request, "stream": True, "stream_options": {"include_usage": True}})
+        return sse.dump(request) if self._reply.aborted or sampling else self._data
 
 
 def _loop(found: Retry | LoopError) -> Loop:
