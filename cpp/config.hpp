@@ -16,11 +16,13 @@ enum class Sensitivity : std::uint8_t { low, normal, high };
 constexpr std::array<std::string_view, 3> kSensitivityNames{"low", "normal", "high"};
 
 // The most short segments that the variation signal remembers.
-constexpr Offset kMaxVariationWindow = 32;
+constexpr Offset kMaxVariationWindow = 20;
+constexpr Offset kUsualVariationWindow = 8;
 
 // docs/api.md gives the meaning of each field. An empty one follows `sensitivity`.
 struct Config {
     Sensitivity sensitivity = Sensitivity::normal;
+    bool raw_ids = false;
 
     bool periodic = true;
     Offset min_unit = 1;
@@ -31,8 +33,8 @@ struct Config {
     std::u32string ignore_chars;
 
     bool variation = true;
-    double variation_overlap = 0.6;
-    Offset variation_window = 8;
+    double variation_overlap = 0.5;
+    Offset variation_window = kUsualVariationWindow;
     double variation_share = 0;
     std::optional<Offset> variation_span;
     bool variation_literal = false;
@@ -52,6 +54,7 @@ void for_each_field(const Visit& visit) {
     constexpr Offset kMaxCount = 1 << 20;  // Bounds the history of one stream at about 5 MiB.
     constexpr Range<Offset> kSpan{0, 1 << 24};
     visit("sensitivity", &Config::sensitivity);
+    visit("raw_ids", &Config::raw_ids);
     visit("periodic", &Config::periodic);
     visit("min_unit", &Config::min_unit, Range<Offset>{1, kMaxCount});
     visit("max_unit", &Config::max_unit, Range<Offset>{1, kMaxCount});
@@ -74,9 +77,9 @@ struct Prices {
     Offset run;
     // How far a run must reach into its third copy. Answers do quote a passage twice in a row.
     Offset third_copy;
-    // The shortest run of a tiny unit without words. Rules, padding and zero-filled arrays are such runs.
+    // The shortest run of one word or a few signs. Rules, padding and zero-filled data are such runs.
     Offset flood;
-    // The shortest run of one word. Providers send a word again and again to show progress.
+    // The shortest run of a one-word sentence or line. Providers repeat one to show progress.
     Offset filler;
     // The shortest run of long rows without words. Grids and matrices are such runs.
     Offset grid;
@@ -84,6 +87,8 @@ struct Prices {
     Offset variation;
     // Text that has been seen before.
     Offset recycled;
+    // Nothing but whitespace, however it is mixed.
+    Offset blanks;
 };
 
 Prices prices_of(const Config& config, Alphabet alphabet);

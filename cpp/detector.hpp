@@ -4,9 +4,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 
+#include "block.hpp"
 #include "detection.hpp"
 #include "history.hpp"
 #include "periodic.hpp"
@@ -21,13 +24,16 @@ public:
     // `memory` has History::bytes_for(rules.history) bytes. It and `rules` outlive the detector.
     Detector(const Rules& rules, std::uint8_t* memory, unsigned phase);
 
-    // Takes up to kMaxBlock symbols, and returns the detection with the smallest end among them.
-    std::optional<Detection> consume(std::span<const Symbol> symbols);
-    std::optional<Detection> finish();
+    // Takes 1 to room() symbols, and returns the detection with the smallest end among them. It reads kBlock symbols
+    // of the buffer, whatever their number.
+    std::unique_ptr<Detection> consume(std::span<const Symbol> symbols);
+    std::unique_ptr<Detection> finish();
 
     [[nodiscard]] Offset position() const { return position_; }
-    // How many symbols may be held back without delaying a periodic detection. At least 1.
-    [[nodiscard]] Offset slack() const { return periodic_.due() - position_; }
+    // The size of the next block. Blocks end where the periodic signal is due, so that it is never late.
+    [[nodiscard]] std::size_t room() const {
+        return (static_cast<std::size_t>(periodic_.due() - position_ - 1) % kBlock) + 1;
+    }
     [[nodiscard]] std::size_t heap_bytes() const { return periodic_.heap_bytes(); }
 
     // The first step needs no memory of the detector; the second reads what the first has fetched.
@@ -35,15 +41,16 @@ public:
     void prefetch_history(Offset count) const { history_.prefetch(count); }
 
 private:
-    std::optional<Detection> consume_until_due(std::span<const Symbol> symbols);
-    [[nodiscard]] Detection describe(Periodic::Run run) const;
-    [[nodiscard]] Detection describe(Kind kind, Extent extent) const;
+    std::optional<std::pair<Kind, Extent>> judge_fuzzily(std::span<const Symbol> symbols);
+    [[nodiscard]] std::unique_ptr<Detection> describe(Periodic::Run run) const;
+    [[nodiscard]] std::unique_ptr<Detection> describe(Kind kind, Extent extent) const;
     void add_to_sample(std::u32string& sample, Offset age) const;
 
     const Rules& rules_;
     Offset position_ = 0;
     History history_;
     Periodic periodic_;
+    BlockReader reader_;
     Variation variation_;
     Recycled recycled_;
 };

@@ -1,5 +1,6 @@
 #include "guard.hpp"
 
+#include <cstring>
 #include <stdexcept>
 #include <utility>
 
@@ -7,15 +8,14 @@
 
 namespace spinguard {
 
-static_assert(kBlock == Periodic::kPhases);
-
 Guard::Guard(std::shared_ptr<const Rulebook> rulebook, std::shared_ptr<const Vocabulary> vocabulary, Arena* arena,
              unsigned phase)
-    : phase_(static_cast<std::uint8_t>(phase)),
-      decoded_(vocabulary ? vocabulary->decoded() : std::span<const Vocabulary::Decoded>{}),
-      vocabulary_(std::move(vocabulary)),
-      rulebook_(std::move(rulebook)),
-      arena_(arena) {}
+    : phase_(static_cast<std::uint8_t>(phase)), rulebook_(std::move(rulebook)), arena_(arena) {
+    if (vocabulary && !rulebook_->of(Alphabet::text).config.raw_ids) {
+        decoded_ = vocabulary->decoded();
+        vocabulary_ = std::move(vocabulary);
+    }
+}
 
 // One block holds the detector, and its history behind it.
 std::size_t Guard::detector_bytes(const Rulebook& rulebook) {
@@ -48,7 +48,7 @@ bool Guard::open(Alphabet alphabet) {
         auto* history = reinterpret_cast<std::uint8_t*>(memory_.get() + sizeof(Detector));
         detector_.reset(new (memory_.get()) Detector(rulebook_->of(alphabet), history, phase_));
         state_ = static_cast<State>(alphabet);
-        settle(std::nullopt);
+        limit_ = static_cast<std::uint32_t>(detector_->room());
     }
     return !fired();
 }
@@ -91,24 +91,38 @@ void Guard::push_token_slowly(Symbol id) {
     }
 }
 
-void Guard::flush() { settle(detector_->consume(std::span(pending_).first(std::exchange(fill_, 0)))); }
-
-void Guard::settle(std::optional<Detection> detection) {
-    if (detection) {
-        detection_ = std::make_unique<Detection>(std::move(*detection));
-        state_ = State::fired;
-        return;
+void Guard::flush() {
+    while (needs_flush()) {
+        consume(limit_);
     }
-    const auto into_block = static_cast<std::size_t>(detector_->position() + phase_) % kBlock;
-    limit_ = static_cast<std::uint32_t>(std::min(static_cast<Offset>(kBlock - into_block), detector_->slack()));
+}
+
+void Guard::consume(std::uint32_t count) {
+    // Should the detector run out of memory, the buffer is left empty and not overfull.
+    const std::uint32_t rest = std::exchange(fill_, 0) - count;
+    latch(detector_->consume(std::span(pending_).first(count)));
+    if (!fired()) {
+        std::memmove(pending_.data(), pending_.data() + count, kStride * sizeof(Symbol));
+        fill_ = rest;
+        limit_ = static_cast<std::uint32_t>(detector_->room());
+    }
+}
+
+void Guard::latch(std::unique_ptr<Detection> detection) {
+    if (detection) {
+        detection_ = std::move(detection);
+        state_ = State::fired;
+    }
 }
 
 void Guard::finish() {
     if (accepts(Alphabet::text) || accepts(Alphabet::token_ids)) {
-        fill_ = static_cast<std::uint32_t>(decoder_.interrupt(pending_.data() + fill_) - pending_.data());
-        flush();
+        advance_to(decoder_.interrupt(pending_.data() + fill_));
+        if (!fired() && fill_ > 0) {
+            consume(fill_);
+        }
         if (!fired()) {
-            settle(detector_->finish());
+            latch(detector_->finish());
         }
     }
     state_ = fired() ? State::fired : State::finished;

@@ -9,7 +9,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string_view>
 
@@ -23,12 +22,9 @@
 
 namespace spinguard {
 
-// A fuzzy detection is reported within this many symbols of its end.
-constexpr std::size_t kBlock = 64;
-
 class Guard {
 public:
-    // Blocks start `phase` symbols early (below kBlock), so that streams that start together do their work apart.
+    // Streams with different phases (below Periodic::kPhases) do their work apart, even if they start together.
     Guard(std::shared_ptr<const Rulebook> rulebook, std::shared_ptr<const Vocabulary> vocabulary,
           Arena* arena = nullptr, unsigned phase = 0);
 
@@ -80,7 +76,7 @@ private:
     enum class State : std::uint8_t { text, token_ids, fresh, fired, finished };
     static_assert(State::text == State{static_cast<std::uint8_t>(Alphabet::text)});
     // A short input is copied at this fixed width, which spares a mispredicted branch.
-    static constexpr std::size_t kStride = kMaxBlock - kBlock;
+    static constexpr std::size_t kStride = 8;
 
     struct Destroy {
         void operator()(Detector* detector) const noexcept { std::destroy_at(detector); }
@@ -92,7 +88,8 @@ private:
     bool open_for_whole_characters();
     void push_token_slowly(Symbol id);
     void advance_to(const Symbol* end);
-    void settle(std::optional<Detection> detection);
+    void consume(std::uint32_t count);
+    void latch(std::unique_ptr<Detection> detection);
 
     // While the stream is open and no flush is due, fill_ < limit_ <= kBlock.
     std::uint32_t fill_ = 0;
@@ -106,7 +103,7 @@ private:
     std::shared_ptr<const Rulebook> rulebook_;
     Arena::Block memory_;
     std::unique_ptr<Detector, Destroy> detector_;
-    std::array<Symbol, kMaxBlock> pending_{};
+    std::array<Symbol, kBlock + kStride> pending_{};
     Arena* arena_;
     std::unique_ptr<Detection> detection_;
 };

@@ -1,33 +1,61 @@
 #include "history.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <cstring>
 
+#include "bits.hpp"
 #include "prefetch.hpp"
 #include "simd.hpp"
 
 namespace spinguard {
 namespace {
 
-using Word = std::uint64_t;
-constexpr Offset kWordBytes = sizeof(Word);
-static_assert(std::endian::native == std::endian::little);
+constexpr Offset kWordBytes = sizeof(std::uint64_t);
 
-Word word_at(const std::uint8_t* bytes) {
-    Word word = 0;
-    std::memcpy(&word, bytes, sizeof word);
-    return word;
+// Stores a byte of each symbol backwards from `end`: for plane 0 its fingerprint, else the byte of that number.
+void slice(std::span<const Symbol> symbols, unsigned plane, std::uint8_t* __restrict end) {
+    if (plane == 0) {
+        for (const Symbol symbol : symbols) {
+            *--end = fingerprint(symbol);
+        }
+    } else {
+        for (const Symbol symbol : symbols) {
+            *--end = static_cast<std::uint8_t>(symbol >> (8 * plane));
+        }
+    }
+}
+
+constexpr std::size_t kProbes = 4;
+struct Probes {
+    std::array<const std::uint8_t*, kProbes> at;
+    std::array<std::uint8_t, kProbes> wanted;
+};
+
+// Sets hits[i] to whether at[k][i] == wanted[k] for every k. Returns whether any is set. It goes on to a whole number
+// of vectors, because a scalar remainder would cost as much as all the rest.
+bool match(Probes probes, std::size_t count, std::uint8_t* __restrict hits) {
+    std::uint8_t any = 0;
+    for (std::size_t i = 0; i < (count + History::kOverrun - 1) / History::kOverrun * History::kOverrun; ++i) {
+        std::uint8_t differs = 0;
+        for (std::size_t k = 0; k < kProbes; ++k) {
+            differs |= probes.at[k][i] ^ probes.wanted[k];
+        }
+        hits[i] = differs == 0 ? 1 : 0;
+        any |= hits[i];
+    }
+    return any != 0;
 }
 
 }  // namespace
 
-// A comparison reads whole words, so it may look up to a word past the end of a plane.
 std::size_t History::bytes_for(Offset capacity) {
-    return sizeof(Symbol) * static_cast<std::size_t>(capacity + kWordBytes);
+    return sizeof(Symbol) * (static_cast<std::size_t>(capacity) + kOverrun);
 }
 
-std::uint8_t* History::plane(unsigned number) const { return memory_ + (number * (capacity_ + kWordBytes)); }
+std::uint8_t* History::plane(unsigned number) const {
+    return memory_ + (number * (static_cast<std::size_t>(capacity_) + kOverrun));
+}
 
 void History::add_planes_for(Symbol bits) {
     const auto needed = static_cast<unsigned>(std::bit_width(bits) + 7) / 8;
@@ -37,13 +65,16 @@ void History::add_planes_for(Symbol bits) {
 }
 
 void History::append(std::span<const Symbol> symbols) {
+    simd::run([&] { return store(symbols); });
+}
+
+void History::store(std::span<const Symbol> symbols) {
     Symbol bits = 0;
     for (const Symbol symbol : symbols) {
         bits |= symbol;
     }
     add_planes_for(bits);
     size_ = std::min(capacity_, size_ + std::ssize(symbols));
-    const auto slice = simd::kernels().slice;
     while (!symbols.empty()) {
         head_ = head_ == 0 ? capacity_ : head_;
         const auto part = symbols.first(std::min(symbols.size(), static_cast<std::size_t>(head_)));
@@ -71,7 +102,7 @@ Offset History::matches(Offset period, Offset known) const {
         const Offset newer = index_of(known);
         const Offset older = index_of(known + period);
         const Offset step = std::min({kWordBytes, reach - known, capacity_ - std::max(newer, older)});
-        Word differs = 0;
+        std::uint64_t differs = 0;
         for (unsigned number = 0; number < planes_; ++number) {
             differs |= word_at(plane(number) + newer) ^ word_at(plane(number) + older);
         }
@@ -88,16 +119,16 @@ Offset History::matches(Offset period, Offset known) const {
 bool History::sift(Offset first, Offset length, std::span<std::uint8_t> hits) const {
     bool any = false;
     while (!hits.empty()) {
-        simd::Probes probes{};
+        Probes probes{};
         Offset count = std::ssize(hits);
-        for (std::size_t k = 0; k < simd::kProbes; ++k) {
-            const Offset age = (length - 1) * static_cast<Offset>(k) / static_cast<Offset>(simd::kProbes - 1);
+        for (std::size_t k = 0; k < kProbes; ++k) {
+            const Offset age = (length - 1) * static_cast<Offset>(k) / static_cast<Offset>(kProbes - 1);
             const Offset index = index_of(first + age);
             probes.at[k] = plane(0) + index;
             probes.wanted[k] = plane(0)[index_of(age)];
             count = std::min(count, capacity_ - index);
         }
-        any |= simd::kernels().match(probes, static_cast<std::size_t>(count), hits.data());
+        any |= simd::run([&] { return match(probes, static_cast<std::size_t>(count), hits.data()); });
         hits = hits.subspan(static_cast<std::size_t>(count));
         first += count;
     }

@@ -14,6 +14,9 @@ namespace spinguard {
 
 class History {
 public:
+    // Searches work in whole words and vectors. They may read this far past a plane, and write this far past `hits`.
+    static constexpr std::size_t kOverrun = 32;
+
     static std::size_t bytes_for(Offset capacity);
 
     // `memory` has bytes_for(capacity) bytes, need not be initialised, and outlives the history.
@@ -31,7 +34,7 @@ public:
     [[nodiscard]] Offset matches(Offset period, Offset known = 0) const;
 
     // Rules out periods that have fewer than `length` matches: hits[i] is 0 for most such periods `first + i`, and
-    // never for another. Returns whether any hit is set. Needs first + hits.size() + length - 1 <= size().
+    // never for another. Returns false only if no hit is set. Needs first + hits.size() + length - 1 <= size().
     bool sift(Offset first, Offset length, std::span<std::uint8_t> hits) const;
 
     // Asks the CPU for the memory that appending `count` symbols will write.
@@ -43,6 +46,7 @@ private:
         return index < capacity_ ? index : index - capacity_;
     }
     [[nodiscard]] std::uint8_t* plane(unsigned number) const;
+    void store(std::span<const Symbol> symbols);
     void add_planes_for(Symbol bits);
 
     std::uint8_t* memory_;

@@ -39,11 +39,13 @@ public:
     [[nodiscard]] Offset matches() const { return matches_; }
 
 private:
+    static constexpr Offset kSifted = 2048;
+
     bool next_sifted() {
         while (next_ <= last_) {
             if (next_ >= sifted_end_) {
                 sifted_first_ = next_;
-                sifted_end_ = std::min(last_ + 1, next_ + std::ssize(hits_));
+                sifted_end_ = std::min(last_ + 1, next_ + kSifted);
                 if (!history_.sift(next_, probe_,
                                    std::span(hits_).first(static_cast<std::size_t>(sifted_end_ - next_)))) {
                     next_ = sifted_end_;
@@ -86,13 +88,13 @@ private:
     Offset step_matches_ = 0;
     Offset sifted_first_ = 0;
     Offset sifted_end_ = 0;
-    std::array<std::uint8_t, 1024> hits_;  // Written by sift before it is read.
+    std::array<std::uint8_t, kSifted + History::kOverrun> hits_;  // Written by sift before it is read.
 };
 
 }  // namespace
 
 Periodic::Periodic(const Rules& rules, unsigned phase)
-    : rules_(rules), due_(UnitPrice::kNever), watches_(rules.bands.size()) {
+    : rules_(rules), due_(UnitPrice::kNever - phase), watches_(rules.bands.size()) {
     for (std::size_t i = 0; i < watches_.size(); ++i) {
         const Offset nap = rules.bands[i].nap;
         watches_[i].due = nap - (nap * phase / kPhases);

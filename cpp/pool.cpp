@@ -44,7 +44,7 @@ Slot Pool::open(std::shared_ptr<const Rulebook> rulebook) {
     const std::uint32_t index = free_.back();
     const Slot slot = (next_serial() << kIndexBits) | index;
     guards_[index]
-        .emplace(rulebook ? std::move(rulebook) : rulebook_, vocabulary_, arena_.get(), index % kBlock)
+        .emplace(rulebook ? std::move(rulebook) : rulebook_, vocabulary_, arena_.get(), index % Periodic::kPhases)
         .reserve();
     free_.pop_back();
     return slots_[index] = slot;
@@ -61,11 +61,12 @@ void Pool::refuse(Slot slot) {
     throw std::invalid_argument("slot " + std::to_string(slot) + " is not open in this pool");
 }
 
-void Pool::check(std::span<const Slot> slots, Alphabet alphabet) {
+void Pool::check(std::span<const Slot> slots, std::optional<Alphabet> alphabet) {
     batch_.resize(slots.size());
     for (std::size_t i = 0; i < slots.size(); ++i) {
         const std::uint32_t index = batch_[i].index = index_of(slots[i]);
-        guards_[index]->check(alphabet);
+        const Guard& guard = *guards_[index];
+        guard.check(alphabet.value_or(guard.token_alphabet()));
     }
 }
 

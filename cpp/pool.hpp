@@ -59,7 +59,8 @@ private:
         }
         return index;
     }
-    void check(std::span<const Slot> slots, Alphabet alphabet);
+    // `alphabet` is that of the input, or empty for token ids, which each guard reads in its own way.
+    void check(std::span<const Slot> slots, std::optional<Alphabet> alphabet);
     std::vector<Slot> feed_checked_tokens();
     // Brings an unfired stream up to date, runs `step` on it, and notes the slot if it fires.
     template <class Step>
@@ -89,7 +90,7 @@ private:
 
 template <class Id>
 std::vector<Slot> Pool::feed_tokens(std::span<const Slot> slots, std::span<const Id> ids) {
-    check(slots, vocabulary_ ? Alphabet::text : Alphabet::token_ids);
+    check(slots, std::nullopt);
     for (std::size_t i = 0; i < batch_.size(); ++i) {
         batch_[i].id = checked_token_id(ids[i]);
     }

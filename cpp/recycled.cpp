@@ -1,26 +1,25 @@
 #include "recycled.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "prefetch.hpp"
+#include "simd.hpp"
 
 namespace spinguard {
 namespace {
 
-// Each column shifts the 64-bit hash by this much, so it forgets what is 16 columns old.
-constexpr unsigned kBitsPerColumn = 4;
-constexpr unsigned kSampleBits = 3;
+// A position is a sample if its shingle is below this.
+constexpr std::uint16_t kSampleBelow = 0x10000 / 8;
+constexpr int kWindow = Block::kContext;
 constexpr std::uint16_t kCountMask = 3;
-
-// A list marker is the first number of a line, after at most this many letters ("12.", "Step 12:").
-constexpr std::uint16_t kMarkerLetters = 8;
 
 // Evidence is counted in parts of a column.
 constexpr Offset kParts = 16;
 // A streak counts only from this many columns on. Tables and boilerplate have something new in every record.
-constexpr Offset kGrace = 200;
+constexpr Offset kGrace = 120;
 // What a new column takes away.
-constexpr Offset kPenalty = 2 * kParts;
+constexpr Offset kPenalty = 48;
 // The most columns that one sample speaks for.
 constexpr Offset kMaxGap = 64;
 
@@ -28,98 +27,114 @@ constexpr Offset kMaxGap = 64;
 Offset worth_of(unsigned seen, bool has_letters, bool tight) {
     Offset worth = kParts;
     worth /= seen == 1 ? 2 : 1;
-    worth /= has_letters ? 1 : 2;
-    worth /= tight ? 4 : 1;
+    worth /= has_letters ? 1 : 4;
+    worth /= tight ? 2 : 1;
     return worth;
-}
-
-bool ends_marker(Symbol symbol) {
-    return symbol == '.' || symbol == ':' || symbol == ')' || symbol == U'\u3001' || symbol == U'\uFF0E' ||
-           symbol == U'\uFF1A';
 }
 
 }  // namespace
 
 void Recycled::sample(const Block& block, Samples& samples) {
-    // Locals, because the stores to `samples` would otherwise keep the members out of registers.
-    std::uint64_t hash = hash_;
-    std::uint16_t columns = columns_;
-    std::uint16_t letters = letters_;
-    Offset blanks = blanks_;
-    const Offset flood = prices_.flood;
-    bool in_first_number = in_first_number_;
-    std::size_t count = 0;
-    samples.offset = block.offset;
-    samples.flood_at = 0;
-    for (std::size_t i = 0; i < block.symbols.size(); ++i) {
-        const Symbol symbol = block.symbols[i];
-        const Traits traits = block.traits[i];
-        blanks = (blanks + 1) & -Offset{(traits & trait::blank) != 0};
-        if ((traits & (trait::digit | trait::stop)) != 0 || in_first_number || blanks >= flood) [[unlikely]] {
-            if (blanks >= flood) {
-                samples.flood_at = i + 1;
-                break;
-            }
-            // A rising list number is nothing new, so the hash forgets it.
-            if ((traits & trait::digit) == 0) {
-                hash = in_first_number && ends_marker(symbol) ? hash_before_number_ : hash;
-                in_first_number = false;
-            } else if (!line_has_number_) {
-                line_has_number_ = true;
-                in_first_number = static_cast<std::uint16_t>(letters - letters_before_line_) <= kMarkerLetters;
-                hash_before_number_ = hash;
-            }
-            if (symbol == '\n') {
-                line_has_number_ = false;
-                letters_before_line_ = letters;
-            }
-            if (in_first_number) {
-                hash = (hash << kBitsPerColumn) + mix(symbol);
-                continue;
-            }
-        }
-        const unsigned width = columns_of(traits);
-        columns += width;
-        letters += traits & trait::letter;
-        hash = (hash << (kBitsPerColumn * width)) + mix(symbol);
-        samples.list[count] = {
-            .hash = hash, .length = static_cast<std::uint32_t>(i + 1), .columns = columns, .letters = letters};
-        count += scatter(hash) >> (64 - kSampleBits) == 0 ? 1 : 0;
+    simd::run([&] { return take_samples(block, samples); });
+}
+
+std::optional<Extent> Recycled::judge(const Block& block, const Samples& samples) {
+    return simd::run([&] { return weigh_samples(block, samples); });
+}
+
+void Recycled::take_samples(const Block& block, Samples& samples) {
+    Block::Shingles shingles;  // Filled right here.
+    Block::shingle(block.bytes, shingles);
+    std::array<std::uint8_t, kBlock> chosen;  // Filled right here.
+    for (std::size_t i = 0; i < kBlock; ++i) {
+        chosen[i] = shingles[i] < kSampleBelow ? 1 : 0;
     }
-    hash_ = hash;
-    columns_ = columns;
-    letters_ = letters;
-    blanks_ = blanks;
-    in_first_number_ = in_first_number;
-    samples.count = count;
-    for (Sample& sample : std::span(samples.list).first(count)) {
-        sample.hash = scatter(mix(sample.hash));
-        prefetch(&bucket_of(sample.hash));
+
+    // A rising list number is nothing new, so no sample may see one.
+    Mask muted = block.leading_number | muted_;
+    muted_ = (muted_ >> 1U) >> static_cast<unsigned>(block.size - 1);
+    for (Mask ends = block.marker_end; ends != 0; ends &= ends - 1) {
+        const int end = first_of(ends) + kWindow - 1;
+        muted |= below_any(end) & ~below(first_of(ends));
+        muted_ = below_any(end - block.size);
+    }
+    samples.positions = mask_of(chosen) & below(block.size) & ~muted;
+
+    std::uint64_t* hash = samples.hashes.data();
+    for (Mask rest = samples.positions; rest != 0; rest &= rest - 1) {
+        const int at = first_of(rest);
+        const std::uint8_t* const end = block.bytes_through(at);
+        const std::uint64_t older = has(block.wide, at) ? 0 : word_at(end - kWindow);
+        *hash = mix(word_at(end - (kWindow / 2)) + std::rotl(older * 0xBF58476D1CE4E5B9ULL, 32));
+        spinguard::prefetch(&bucket_of(*hash++));
     }
 }
 
-std::optional<Extent> Recycled::judge(const Samples& samples) {
-    for (const Sample& sample : std::span(samples.list).first(samples.count)) {
-        const Offset end = samples.offset + sample.length;
-        const Offset gap = std::min<Offset>(kMaxGap, static_cast<std::uint16_t>(sample.columns - previous_.columns));
-        const unsigned seen = count(sample.hash);
-        const bool tight = is_tight(sample.hash);
-        streak_start_ = streak_ == 0 ? previous_end_ : streak_start_;
-        start_ = evidence_ == 0 ? streak_start_ : start_;
-        const Offset gain = streak_ >= kGrace ? worth_of(seen, sample.letters != previous_.letters, tight) : 0;
-        evidence_ = std::max<Offset>(0, evidence_ + (gap * (seen == 0 ? -kPenalty : gain)));
-        streak_ = seen == 0 ? 0 : streak_ + gap;
-        previous_ = sample;
-        previous_end_ = end;
-        if (evidence_ >= prices_.recycled * kParts) {
-            return Extent{.start = start_, .end = end};
+std::optional<Extent> Recycled::weigh_samples(const Block& block, const Samples& samples) {
+    const auto flood = flood_in(block);
+    const std::uint64_t* hash = samples.hashes.data();
+    // The block's positions up to the previous sample, and up to the last new one. 0 for one in an earlier block.
+    Mask previous = 0;
+    Mask last_new = 0;
+    const auto mark_or = [&](Mask positions, const Mark& earlier) {
+        return positions != 0 ? mark_after(block, positions) : earlier;
+    };
+    // Most blocks of healthy text can hold no streak that counts, and then only the table needs an update.
+    const Mark block_end = mark_after(block, below(block.size));
+    const bool calm = evidence_ == 0 && block_end.columns - last_new_.columns < kGrace;
+    for (Mask rest = samples.positions; rest != 0; rest &= rest - 1, ++hash) {
+        const Mask through = rest ^ (rest - 1);
+        const unsigned seen = count(*hash);
+        if (!calm) {
+            const Mark mark = mark_after(block, through);
+            if (flood && mark.offset > flood->end) {
+                break;
+            }
+            weigh(*hash, seen, mark, mark_or(previous, previous_), mark_or(last_new, last_new_));
+            if (evidence_ >= prices_.recycled * kParts) {
+                return Extent{.start = start_, .end = mark.offset};
+            }
         }
+        previous = through;
+        last_new |= through & -Mask{seen == 0};
     }
-    if (samples.flood_at != 0) {
-        const Offset end = samples.offset + static_cast<Offset>(samples.flood_at);
-        return Extent{.start = end - blanks_, .end = end};
+    previous_ = mark_or(previous, previous_);
+    last_new_ = mark_or(last_new, last_new_);
+    block_start_ = block_end;
+    return flood;
+}
+
+void Recycled::weigh(std::uint64_t hash, unsigned seen, const Mark& mark, const Mark& previous, const Mark& last_new) {
+    const bool past_grace = previous.columns - last_new.columns >= kGrace;
+    if (evidence_ == 0 && !past_grace) {
+        return;
     }
+    const Offset gap = std::min(kMaxGap, mark.columns - previous.columns);
+    if (seen == 0) {
+        evidence_ = std::max<Offset>(0, evidence_ - (gap * kPenalty));
+    } else if (past_grace) {
+        start_ = evidence_ == 0 ? last_new.offset : start_;
+        evidence_ += gap * worth_of(seen, mark.letters != previous.letters, is_tight(hash));
+    }
+}
+
+// Whitespace without end is a loop however it is mixed. A flood is longer than a block.
+std::optional<Extent> Recycled::flood_in(const Block& block) {
+    const Offset missing = prices_.blanks - blanks_;
+    const Mask filled = ~block.blank & below(block.size);
+    if (std::min(first_of(filled), block.size) >= missing) {
+        return Extent{.start = block.offset - blanks_, .end = block.offset + missing};
+    }
+    blanks_ = (filled == 0 ? blanks_ : 0) + block.size - static_cast<int>(std::bit_width(filled));
     return std::nullopt;
+}
+
+// `positions` are the first few of the block. Indentation and padding say nothing, so they take no column.
+Recycled::Mark Recycled::mark_after(const Block& block, Mask positions) const {
+    return {.offset = block.offset + std::popcount(positions),
+            .columns = block_start_.columns + std::popcount(positions & ~block.padding) +
+                       std::popcount(positions & block.wide),
+            .letters = block_start_.letters + std::popcount(positions & block.letter)};
 }
 
 // Returns how often the hash was seen before, up to kCountMask, and notes it.
@@ -127,24 +142,22 @@ unsigned Recycled::count(std::uint64_t hash) {
     Bucket& bucket = bucket_of(hash);
     const auto [newer, older] = bucket;
     const auto tag = static_cast<std::uint16_t>((hash >> 32U) & ~std::uint64_t{kCountMask});
-    // An entry with this tag leaves only its count.
+    // An entry with this tag leaves only its count. Masks stand for branches, which could not be predicted.
     const unsigned in_newer = newer ^ tag;
-    const unsigned in_older = older ^ tag;
-    const unsigned least = std::min(in_newer, in_older);
-    const unsigned seen = least <= kCountMask ? least : 0;
-    bucket = {static_cast<std::uint16_t>(tag | std::min<unsigned>(seen + 1, kCountMask)),
-              in_newer <= kCountMask ? older : newer};
+    const unsigned least = std::min<unsigned>(in_newer, older ^ tag);
+    const unsigned seen = least & -unsigned{least <= kCountMask};
+    bucket = {static_cast<std::uint16_t>(tag | (seen + unsigned{seen < kCountMask})),
+              static_cast<std::uint16_t>(newer ^ ((newer ^ older) & -unsigned{in_newer <= kCountMask}))};
     return seen;
 }
 
 bool Recycled::is_tight(std::uint64_t hash) {
     const auto tag = static_cast<std::uint16_t>(hash >> 24U);
-    std::uint16_t found = 0;
-    for (const std::uint16_t recent : recent_) {
-        found |= recent == tag ? 1 : 0;
-    }
+    const bool found = std::count(recent_.begin(), recent_.end(), tag) != 0;
     recent_[recent_next_++ % kRecent] = tag;
-    return found != 0;
+    return found;
 }
+
+void Recycled::prefetch() const { spinguard::prefetch(this, sizeof(*this) - sizeof table_); }
 
 }  // namespace spinguard

@@ -1,8 +1,8 @@
 // Recycled text: loops that drift or shuffle, seen as long stretches in which nothing is new.
 //
-// The last 16 columns are hashed, and one hash in eight, chosen by its value, is looked up in a small table. A copy of
-// a passage yields the same samples wherever it stands. Samples that were seen before add evidence and new ones take
-// it away. O(1) a symbol.
+// One position in eight is chosen by the text before it, so a copy of a passage yields the same samples wherever it
+// stands. The last 16 columns at each sample are looked up in a small table. Samples that were seen before add
+// evidence, and new ones take it away. O(1) a symbol.
 #pragma once
 
 #include <array>
@@ -10,33 +10,26 @@
 #include <cstdint>
 #include <optional>
 
+#include "block.hpp"
 #include "rules.hpp"
-#include "symbol.hpp"
 
 namespace spinguard {
 
 class Recycled {
 public:
-    struct Sample {
-        std::uint64_t hash;
-        // The length of the block up to the sample, and running totals at that point.
-        std::uint32_t length;
-        std::uint16_t columns;
-        std::uint16_t letters;
-    };
     struct Samples {
-        std::array<Sample, kMaxBlock + 1> list;
-        std::size_t count;
-        Offset offset;
-        // The length of the block up to the symbol that completes a flood of blanks, or 0.
-        std::size_t flood_at;
+        Mask positions;
+        std::array<std::uint64_t, kBlock> hashes;
     };
 
     explicit Recycled(const Rules& rules) : prices_(rules.prices) {}
 
     // A block is taken in two steps, so that the table can be fetched while other work goes on.
     void sample(const Block& block, Samples& samples);
-    std::optional<Extent> judge(const Samples& samples);
+    std::optional<Extent> judge(const Block& block, const Samples& samples);
+
+    // The memory that every block touches.
+    void prefetch() const;
 
 private:
     // The two latest hashes of a bucket, each as a tag with its count in the low bits.
@@ -45,26 +38,29 @@ private:
     // How many samples back a repeat counts as tight.
     static constexpr std::size_t kRecent = 16;
 
+    // A point in the stream, with the columns and the letters before it.
+    struct Mark {
+        Offset offset = 0;
+        Offset columns = 0;
+        Offset letters = 0;
+    };
+
+    void take_samples(const Block& block, Samples& samples);
+    std::optional<Extent> weigh_samples(const Block& block, const Samples& samples);
+    void weigh(std::uint64_t hash, unsigned seen, const Mark& mark, const Mark& previous, const Mark& last_new);
+    std::optional<Extent> flood_in(const Block& block);
+    [[nodiscard]] Mark mark_after(const Block& block, Mask positions) const;
     Bucket& bucket_of(std::uint64_t hash) { return table_[hash >> (64 - kBucketBits)]; }
     unsigned count(std::uint64_t hash);
     bool is_tight(std::uint64_t hash);
 
     const Prices& prices_;
-    std::uint64_t hash_ = 0;
-    // The hash before the first number of the line, while that number may still turn out to be a list marker.
-    std::uint64_t hash_before_number_ = 0;
-    bool in_first_number_ = false;
-    bool line_has_number_ = false;
-    std::uint16_t columns_ = 0;
-    std::uint16_t letters_ = 0;
-    std::uint16_t letters_before_line_ = 0;
+    Mark block_start_;
+    Mark previous_;
+    Mark last_new_;
+    // The positions of the next block that a list marker still mutes.
+    Mask muted_ = 0;
     Offset blanks_ = 0;
-
-    Sample previous_{};
-    Offset previous_end_ = 0;
-    // The columns since the last new sample, and where they began.
-    Offset streak_ = 0;
-    Offset streak_start_ = 0;
     Offset evidence_ = 0;
     Offset start_ = 0;
     std::size_t recent_next_ = 0;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "block.hpp"
 #include "detection.hpp"
 
 namespace spinguard {
@@ -48,7 +49,7 @@ Rules::Rules(const Config& config, Alphabet alphabet)
     : config(config),
       alphabet(alphabet),
       prices(prices_of(config, alphabet)),
-      history(kMaxSample + static_cast<Offset>(kMaxBlock)) {
+      history(kMaxSample + static_cast<Offset>(kBlock)) {
     if (config.periodic) {
         bands = plan_bands(*this);
         history = config.max_unit + kMaxProbe + longest_nap(config);

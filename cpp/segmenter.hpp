@@ -1,59 +1,66 @@
-// Cuts text into segments, about a sentence or a line each, and shingles them with a rolling hash of 5 characters.
+// Cuts text into segments of about a sentence or a line.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <span>
+#include <algorithm>
+#include <bit>
 
-#include "symbol.hpp"
+#include "block.hpp"
 
 namespace spinguard {
 
 // The longest short segment, in characters.
 constexpr Offset kShortSegment = 100;
 
-struct Segment {
-    Offset start = 0;
-    Offset length = 0;
-    Offset letters = 0;
-    // A hash of its digits (0 without any), and the sum of its numbers. Both stay 0 in a literal segment.
-    std::uint32_t digits = 0;
-    std::uint32_t sum = 0;
-    std::size_t shingle_count = 0;
-    // One ends at each character, so the first four are shorter than 5. Digits are left out unless literal.
-    std::array<std::uint16_t, kShortSegment + 28> shingle_list;
-
-    [[nodiscard]] std::span<const std::uint16_t> shingles() const {
-        return std::span(shingle_list).first(shingle_count);
-    }
-};
-
 class Segmenter {
 public:
-    // A literal segmenter keeps digits and drops long sentences. The other kind cuts long sentences into pieces.
-    explicit Segmenter(bool literal) : literal_(literal) {}
+    // The part of a segment that lies in one block.
+    struct Piece {
+        int first;
+        int end;
+        // Whether the segment ends with it.
+        bool last;
+    };
 
-    // Reads the block from `index` on, and moves `index` along. Returns true if it stopped at the end of a segment.
-    bool read(const Block& block, std::size_t& index);
+    // With `split_long`, a long sentence is cut at the first break between words past kShortSegment.
+    explicit Segmenter(bool split_long) : split_long_(split_long) {}
 
-    // Ends the pending segment. Returns whether there was one.
-    bool finish();
+    // Returns the piece that starts at or after `at`, and moves `at` past it and its closing blank.
+    Piece next(const Block& block, int& at) {
+        if (length_ == 0) {
+            at = std::min(block.size, first_of(~block.blank & ~below(at)));
+            start_ = block.offset + at;
+        }
+        const int first = at;
+        const Mask ahead = between(first, block.size);
+        // A stop needs a letter before it, so "12." and a rule of dashes belong to the sentence that follows.
+        Mask ends = block.sentence_end & (letters_ > 0 ? ahead : ~below(first_of(block.letter & ahead)));
+        if (split_long_) {
+            const Offset start = first - length_;
+            ends |= ahead & ((~(block.letter | block.digit) & ~below_any(start + kShortSegment)) |
+                             ~below_any(start + kLongest - 1));
+        }
+        const bool last = ends != 0;
+        at = last ? first_of(ends) + 1 : block.size;
+        const int end = at - int{(ends & -ends & block.blank) != 0};
+        length_ += end - first;
+        letters_ += std::popcount(block.letter & between(first, end));
+        return {.first = first, .end = end, .last = last};
+    }
 
-    // Valid after `read` or `finish` has returned true, until the next call.
-    [[nodiscard]] const Segment& segment() const { return segment_; }
+    void clear() { length_ = letters_ = 0; }
+
+    [[nodiscard]] Offset start() const { return start_; }
+    [[nodiscard]] Offset length() const { return length_; }
+    [[nodiscard]] Offset letters() const { return letters_; }
 
 private:
-    bool read_special(Symbol symbol, Traits traits, Offset offset);
-    void shingle(Symbol symbol);
+    // Where a segment is cut even in the middle of a word.
+    static constexpr Offset kLongest = 128;
 
-    bool literal_;
-    bool between_ = true;
-    bool after_soft_stop_ = false;
-    bool in_number_ = false;
-    std::uint32_t number_ = 0;
-    std::uint64_t hash_ = 0;
-    Segment segment_{};
+    Offset start_ = 0;
+    Offset length_ = 0;
+    Offset letters_ = 0;
+    bool split_long_;
 };
 
 }  // namespace spinguard

@@ -1,39 +1,39 @@
-// The loops that gain from wider instructions. Each is written once, built per instruction set, and chosen at run time.
+// Runs a function with the widest instructions that the CPU has. The function is written once, as loops that the
+// compiler vectorises, and is built once per instruction set together with all that it calls in its own file.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <span>
+#include <atomic>
 #include <string_view>
 #include <vector>
 
-#include "symbol.hpp"
+// Every 64-bit Arm CPU has NEON, so there the baseline is vector code already.
+#if defined(__x86_64__) && defined(__GNUC__)
+#define SPINGUARD_AVX2
+#endif
 
 namespace spinguard::simd {
-
-constexpr std::size_t kProbes = 4;
-struct Probes {
-    std::array<const std::uint8_t*, kProbes> at;
-    std::array<std::uint8_t, kProbes> wanted;
-};
-
-using Bits256 = std::array<std::uint64_t, 4>;
-
-struct Kernels {
-    std::string_view name;
-    // Sets hits[i] to whether at[k][i] == wanted[k] for every k, for each i below count. Returns whether any is set.
-    bool (*match)(const Probes& probes, std::size_t count, std::uint8_t* hits);
-    // Sets shared[i] to the number of bits that sets[i] has in common with set.
-    void (*overlap)(const Bits256& set, std::span<const Bits256> sets, std::uint16_t* shared);
-    // Stores the symbols backwards from `end`: for plane 0 the XOR of their bytes, else the byte of that number.
-    void (*slice)(std::span<const Symbol> symbols, unsigned plane, std::uint8_t* end);
-};
-
-const Kernels& kernels();
 
 // The paths that this CPU can run, narrowest first. The last is in use until `use` names another.
 std::vector<std::string_view> paths();
 void use(std::string_view path);
+
+#ifdef SPINGUARD_AVX2
+extern std::atomic<bool> avx2_in_use;
+
+template <class Work>
+[[gnu::target("avx2,bmi,bmi2,popcnt"), gnu::flatten]] auto run_avx2(const Work& work) {
+    return work();
+}
+#endif
+
+template <class Work>
+auto run(const Work& work) {
+#ifdef SPINGUARD_AVX2
+    if (avx2_in_use.load(std::memory_order_relaxed)) [[likely]] {
+        return run_avx2(work);
+    }
+#endif
+    return work();
+}
 
 }  // namespace spinguard::simd

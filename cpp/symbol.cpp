@@ -39,7 +39,7 @@ std::array<Traits, kTraitTableSize> make_trait_table() noexcept {
                         {0x1D400, 0x1EEFF}});
     set(trait::letter | trait::wide,
         {{0x3041, 0x31FF}, {0x3400, 0x4DBF}, {0x4E00, 0x9FFF}, {0xAC00, 0xD7FF}, {0xF900, 0xFAFF}});
-    // ASCII, Arabic, Persian, Devanagari, Bengali, Thai and fullwidth. In each, the low four bits rise with the value.
+    // ASCII, Arabic, Persian, Devanagari, Bengali, Thai and fullwidth.
     set(trait::digit,
         {{'0', '9'}, {0x660, 0x669}, {0x6F0, 0x6F9}, {0x966, 0x96F}, {0x9E6, 0x9EF}, {0xE50, 0xE59}, {0xFF10, 0xFF19}});
     set(trait::blank, {{0x09, 0x0D}, {0x1C, 0x20}, {0x85, 0x85}, {0xA0, 0xA0}, {0x2000, 0x200A}});

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace spinguard {
 
@@ -48,26 +46,16 @@ inline Traits traits_of(Symbol symbol) {
     return symbol < kEndOfIdeographs ? trait::letter | trait::wide : 0;
 }
 
+// For a symbol with trait::digit. Zero's code point ends in 6 in Devanagari and Bengali, and in 0 in the other scripts.
+constexpr Symbol digit_value(Symbol digit) { return (digit - (digit >> 8U == 0x09 ? 6 : 0)) & 0xFU; }
+
 inline unsigned columns_of(Traits traits) { return (traits & trait::wide) != 0 ? 2 : 1; }
 
-// Spreads a value over the high bits of the result.
-constexpr std::uint64_t scatter(std::uint64_t value) { return value * 0x9E3779B97F4A7C15ULL; }
-
-// Spreads a value over all bits of the result.
-constexpr std::uint64_t mix(std::uint64_t value) {
-    const std::uint64_t scattered = scatter(value + 1);
-    return scattered ^ (scattered >> 32U);
+// One byte that stands for a symbol where a rare confusion does no harm. For Latin-1 it is the code point.
+constexpr std::uint8_t fingerprint(Symbol symbol) {
+    const Symbol folded = symbol ^ (symbol >> 16U);
+    return static_cast<std::uint8_t>(folded ^ (folded >> 8U));
 }
-
-// The most symbols that the signals take at once.
-constexpr std::size_t kMaxBlock = 72;
-
-// Consecutive symbols of a stream, the first of them at `offset`.
-struct Block {
-    std::span<const Symbol> symbols;
-    const Traits* traits;
-    Offset offset;
-};
 
 // A stretch of the stream, `end` exclusive.
 struct Extent {

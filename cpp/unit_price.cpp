@@ -14,7 +14,11 @@ Offset UnitPrice::of(Offset period) {
     if (!says_something()) {
         return std::max(least, std::clamp(kGridRows * period, prices.flood, prices.grid));
     }
-    return repeats_one_word(period) ? std::max(least, prices.filler) : least;
+    if (!repeats_one_word(period)) {
+        return least;
+    }
+    const bool is_sentence = (any_ & (trait::stop | trait::soft_stop)) != 0;
+    return std::max(least, is_sentence ? prices.filler : prices.flood);
 }
 
 void UnitPrice::survey(Offset period) {

@@ -2,124 +2,199 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "prefetch.hpp"
+#include "simd.hpp"
 
 namespace spinguard {
 namespace {
 
-// Evidence is counted in parts of a character. Text within kRecord characters after a number gets one part: counting
-// is often what was asked for.
-constexpr Offset kParts = 5;
+// Evidence is counted in parts of a character. Text within kRecord characters after a number, list markers aside,
+// gets fewer: counting is often what was asked for.
+constexpr Offset kParts = 7;
+constexpr Offset kNumberedParts = 2;
 constexpr Offset kRecord = 400;
-// A new word takes away this many characters and a quarter of the rest. New numbers that do not count up take less.
+// A restatement with this many others among the last 32 segments opens the next kWatch characters to judgement.
+constexpr int kCompany = 4;
+constexpr Offset kWatch = 1000;
+// A new word takes away this many characters and a quarter of the evidence. Fewer than kWordShingles new shingles take
+// their share of that: a counter brings one when it grows a digit. New numbers that do not just count take less.
+constexpr Offset kWordShingles = 3;
 constexpr Offset kNewWordPenalty = 300;
 constexpr Offset kNewDataPenalty = 100;
 // A segment with fewer letters than one in this many characters is a table or a drawing.
-constexpr Offset kSparseLetters = 8;
+constexpr Offset kSparseLetters = 16;
+
+std::uint16_t hash_of(std::uint64_t value) { return static_cast<std::uint16_t>(mix(value) >> 48U); }
 
 }  // namespace
 
 std::optional<Extent> Variation::read(const Block& block) {
-    for (std::size_t index = 0; segmenter_.read(block, index);) {
-        if (const auto extent = judge(block.offset + static_cast<Offset>(index))) {
-            return extent;
+    return simd::run([&] { return read_segments(block); });
+}
+
+std::optional<Extent> Variation::finish(Offset end) { return segmenter_.length() > 0 ? close(end) : std::nullopt; }
+
+std::optional<Extent> Variation::read_segments(const Block& block) {
+    // Unless the text is taken literally, one digit is like another.
+    const std::uint8_t folded_digits = rules_.config.variation_literal ? 0 : 10;
+    Block::Bytes bytes = block.bytes;
+    for (std::uint8_t& byte : bytes) {
+        byte = static_cast<std::uint8_t>(byte - '0') < folded_digits ? '0' : byte;
+    }
+    Block::Shingles shingles;  // Filled right here.
+    Block::shingle(bytes, shingles);
+    for (int at = 0; at < block.size;) {
+        const Segmenter::Piece piece = segmenter_.next(block, at);
+        add(block, shingles, piece);
+        if (piece.last) {
+            if (const auto extent = close(block.offset + at)) {
+                return extent;
+            }
         }
     }
     return std::nullopt;
 }
 
-std::optional<Extent> Variation::finish(Offset end) { return segmenter_.finish() ? judge(end) : std::nullopt; }
+void Variation::add(const Block& block, const Block::Shingles& shingles, Segmenter::Piece piece) {
+    const Mask positions = between(piece.first, piece.end);
+    open_.has_number |= (block.digit & ~block.leading_number & positions) != 0;
+    open_.has_leading_number |= (block.leading_number & positions) != 0;
+    open_.has_marker |= (block.marker_end & positions) != 0;
+    open_.tail = static_cast<std::uint32_t>(word_at(block.bytes_through(piece.end - 1) - 8) >> 32U);
+
+    // Only shingles that lie wholly within the segment count.
+    const auto first = std::max<Offset>(piece.first, piece.end - segmenter_.length() + Block::kShingle - 1);
+    const auto own = std::span(shingles).first(static_cast<std::size_t>(piece.end));
+    const auto whole = own.subspan(std::min(own.size(), static_cast<std::size_t>(first)));
+    add_to_set(whole);
+    if (watched()) {
+        open_.new_shingles += familiar_.add(whole);
+        add_numbers(block, block.digit & positions);
+    }
+}
+
+// With a table of one-bit sets, a shingle is one vector OR, and the set stays in a register.
+void Variation::add_to_set(std::span<const std::uint16_t> shingles) {
+    alignas(sizeof(ShingleSet)) static constexpr auto kSingletons = [] {
+        std::array<ShingleSet, 256> sets{};
+        for (std::size_t bit = 0; bit < sets.size(); ++bit) {
+            sets[bit][bit / 64] = std::uint64_t{1} << (bit % 64);
+        }
+        return sets;
+    }();
+    ShingleSet set = open_.set;
+#pragma GCC unroll 4
+    for (const std::uint16_t shingle : shingles) {
+#pragma GCC unroll 1  // Unrolled first, this loop would stay scalar.
+        for (std::size_t word = 0; word < set.size(); ++word) {
+            set[word] |= kSingletons[shingle >> 8U][word];
+        }
+    }
+    open_.set = set;
+}
+
+// A date, a time or a version reads as one number.
+void Variation::add_numbers(const Block& block, Mask digits) {
+    for (; digits != 0; digits &= digits - 1) {
+        const std::uint8_t* const digit = block.bytes_through(first_of(digits)) - 1;
+        const bool joined = (digit[-1] == '.' || digit[-1] == '-' || digit[-1] == ':') && Block::is_digit(digit[-2]);
+        open_.numbers.add_digit(*digit, joined || Block::is_digit(digit[-1]));
+    }
+}
+
+std::optional<Extent> Variation::close(Offset end) {
+    const Offset length = segmenter_.length();
+    if (length < Block::kShingle) {
+        const std::uint16_t shingle = hash_of(open_.tail >> (8 * static_cast<unsigned>(Block::kShingle - 1 - length)));
+        add_to_set({&shingle, 1});
+        open_.new_shingles += watched() ? familiar_.add({&shingle, 1}) : 0;
+    }
+    const bool skipped = rules_.config.variation_literal && (length > kShortSegment || segmenter_.letters() == 0);
+    const auto extent = skipped ? std::nullopt : judge(end);
+    segmenter_.clear();
+    open_ = {};
+    return extent;
+}
 
 std::optional<Extent> Variation::judge(Offset end) {
-    const Segment& segment = segmenter_.segment();
-    const Comparison comparison = compare(segment);
-    restated_ = (restated_ << 1U) | (comparison.restates ? 1U : 0U);
-    numbered_until_ = segment.digits != 0 ? end + kRecord : numbered_until_;
-    if (!comparison.restates && evidence_ == 0) {
-        return std::nullopt;
+    int set_size = 0;
+    for (const std::uint64_t word : open_.set) {
+        set_size += std::popcount(word);
     }
-    start_ = evidence_ == 0 ? segment.start : start_;
-    evidence_ = std::max<Offset>(0, evidence_after(segment, comparison));
-    if (comparison.restates && evidence_ > 0 && evidence_ >= rules_.prices.variation * kParts && share_reached()) {
+    const auto restated = latest_restated(set_size);
+    const bool numbered = open_.has_number || (open_.has_leading_number && !open_.has_marker);
+    numbered_until_ = numbered ? end + kRecord : numbered_until_;
+    if (watched() || rules_.config.variation_literal) {
+        start_ = evidence_ == 0 ? segmenter_.start() : start_;
+        evidence_ = std::max<Offset>(0, evidence_after(restated));
+    } else {
+        evidence_ = 0;
+    }
+    const bool suspect = restated && std::popcount(restating_) >= kCompany && !rules_.config.variation_literal;
+    watched_until_ = suspect ? end + kWatch : watched_until_;
+    restating_ = (restating_ << 1U) | std::uint32_t{restated.has_value()};
+
+    sets_[next_] = open_.set;
+    set_sizes_[next_] = static_cast<std::uint16_t>(set_size);
+    if (watched()) {
+        numbers_[next_] = open_.numbers.values();
+    }
+    size_ = std::max(size_, ++next_);
+    next_ = next_ == rules_.config.variation_window ? 0 : next_;
+
+    if (evidence_ >= std::max<Offset>(1, rules_.prices.variation * kParts) && restated && share_reached()) {
         return Extent{.start = start_, .end = end};
     }
     return std::nullopt;
 }
 
-Variation::Comparison Variation::compare(const Segment& segment) {
-    simd::Bits256 set{};
-    for (const std::uint16_t shingle : segment.shingles()) {
-        set[shingle >> 14U] |= std::uint64_t{1} << ((shingle >> 8U) & 63U);
-    }
-    std::array<std::uint16_t, kMaxVariationWindow> shared;  // Written by overlap before it is read.
-    std::uint16_t set_size = 0;
-    simd::kernels().overlap(set, {&set, 1}, &set_size);
-    simd::kernels().overlap(set, std::span(sets_).first(size_), shared.data());
-
-    Comparison comparison;
-    for (std::size_t age = 1; age <= size_; ++age) {
-        const std::size_t i = next_ >= age ? next_ - age : next_ + size_ - age;
-        if (shared[i] >= rules_.config.variation_overlap * (set_size + set_sizes_[i] - shared[i])) {
-            comparison = {.restates = true, .counts_up = segment.sum > sums_[i]};
-            break;
+std::optional<std::size_t> Variation::latest_restated(int set_size) const {
+    const double overlap = rules_.config.variation_overlap;
+    Mask alike = 0;
+    for (std::size_t i = 0; i < size_; ++i) {
+        int shared = 0;
+        for (std::size_t word = 0; word < open_.set.size(); ++word) {
+            shared += std::popcount(open_.set[word] & sets_[i][word]);
         }
+        alike |= Mask{shared >= overlap * (set_size + set_sizes_[i] - shared)} << i;
     }
-    sets_[next_] = set;
-    set_sizes_[next_] = set_size;
-    sums_[next_] = segment.sum;
-    size_ = std::max(size_, ++next_);
-    next_ = next_ == static_cast<std::size_t>(rules_.config.variation_window) ? 0 : next_;
-    return comparison;
+    const Mask newer = alike & below(static_cast<int>(next_));
+    return alike == 0 ? std::nullopt : std::optional<std::size_t>(std::bit_width(newer != 0 ? newer : alike) - 1);
 }
 
-Offset Variation::evidence_after(const Segment& segment, Comparison comparison) {
-    const Offset weight = segment.length + 1;
+Offset Variation::evidence_after(std::optional<std::size_t> restated) {
+    const Offset weight = segmenter_.length() + 1;
     if (rules_.config.variation_literal) {
-        return evidence_ + ((comparison.restates ? weight : -weight) * kParts);
+        return evidence_ + ((restated ? weight : -weight) * kParts);
     }
-    bool new_words = segment.letters * kSparseLetters < segment.length;
-    for (const std::uint16_t shingle : segment.shingles()) {
-        new_words |= familiar_.add(shingle);
+    // Counters move in the same directions from one restatement to the next. Data does not.
+    bool new_data = false;
+    if (restated && !open_.numbers.empty()) {
+        const unsigned fallen = open_.numbers.fallen_since(numbers_[*restated]);
+        const std::uint16_t digits = hash_of(open_.numbers.hash());
+        new_data = std::exchange(fallen_, fallen) != fallen && familiar_.add({&digits, 1}) != 0;
     }
-    const bool new_data = segment.digits != 0 && comparison.restates && !comparison.counts_up &&
-                          familiar_.add(static_cast<std::uint16_t>(scatter(segment.digits) >> 48U));
-    familiar_.forget_if_full();
-    if (new_words) {
-        return (evidence_ * 3 / 4) - (kNewWordPenalty * kParts);
+    familiar_.age(open_.new_shingles + unsigned{new_data});
+    const bool sparse = segmenter_.letters() * kSparseLetters < segmenter_.length();
+    if (const Offset news = sparse ? kWordShingles : std::min<Offset>(open_.new_shingles, kWordShingles); news > 0) {
+        return evidence_ - (((evidence_ / 4) + (kNewWordPenalty * kParts)) * news / kWordShingles);
     }
     if (new_data) {
         return evidence_ - (kNewDataPenalty * kParts);
     }
-    if (!comparison.restates) {
-        return evidence_;
-    }
-    return evidence_ + (weight * (segment.start < numbered_until_ ? 1 : kParts));
+    return evidence_ + (weight * (segmenter_.start() < numbered_until_ ? kNumberedParts : kParts));
 }
 
 bool Variation::share_reached() const {
-    const int restating = std::popcount(restated_ & ((std::uint64_t{1} << size_) - 1));
-    return restating / static_cast<double>(size_) >= rules_.config.variation_share;
+    return std::popcount(restating_ & below(static_cast<int>(size_))) / static_cast<double>(size_) >=
+           rules_.config.variation_share;
 }
 
 void Variation::prefetch() const {
-    spinguard::prefetch(
-        this, sizeof(*this) - sizeof familiar_ - sizeof sets_ + (Config{}.variation_window * sizeof sets_[0]));
-}
-
-bool Variation::Familiar::add(std::uint16_t hash) {
-    auto bit = bits_[hash % kBits];
-    const bool is_new = !bit;
-    bit = true;
-    count_ += is_new ? 1 : 0;
-    return is_new;
-}
-
-void Variation::Familiar::forget_if_full() {
-    if (count_ > kFull) {
-        count_ = 0;
-        bits_.reset();
-    }
+    constexpr std::size_t kUnusedSets = kMaxVariationWindow - kUsualVariationWindow;
+    spinguard::prefetch(this, sizeof(*this) - sizeof familiar_ - sizeof numbers_ - (kUnusedSets * sizeof(ShingleSet)));
 }
 
 }  // namespace spinguard

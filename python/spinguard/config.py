@@ -30,7 +30,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "variation_overlap": 0.7,
         "variation_share": 0.9,
         "variation_span": 0,
-        "variation_window": 32,
+        "variation_window": 20,
     },
 }
 
@@ -58,7 +58,7 @@ class Config(_core.Config):
 
     @classmethod
     def vllm(cls, max_pattern_size: int, min_pattern_size: int = 0, min_count: int = 0) -> Config:
-        """vLLM's `repetition_detection`. On raw token ids it fires on the same token."""
+        """vLLM's `repetition_detection`. It fires on the same token, whether or not there is a vocabulary."""
         sizes = {"max_pattern_size": max_pattern_size, "min_pattern_size": min_pattern_size, "min_count": min_count}
         for name, value in sizes.items():
             if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -73,9 +73,8 @@ class Config(_core.Config):
             return cls(periodic=False, **_PLAIN_PERIODICITY)
         if min_count < 2:
             raise ValueError(f"min_count must be 2 or more when max_pattern_size is above 0, not {min_count}")
-        return cls(
-            min_unit=min_pattern_size or 1, max_unit=max_pattern_size, min_repeats=min_count, **_PLAIN_PERIODICITY
-        )
+        rule = {"min_unit": min_pattern_size or 1, "max_unit": max_pattern_size, "min_repeats": min_count}
+        return cls(raw_ids=True, **rule, **_PLAIN_PERIODICITY)
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Config:

@@ -233,6 +233,7 @@ HEALTHY = {
         40_000,
         lambda w: fixed(w, '{{\n  "id": {n},\n  "sensor": "{0}",\n  "reading": {value},\n  "unit": "{1}"\n}},\n', 2, 1),
     ),
+    "time-series": (40_000, lambda w: fixed(w, "2026-03-01T{n}:00,{0},{value},{1},200\n", 2, 1)),
     "shared-prefix-list": (
         40_000,
         lambda w: fixed(w, "services/backoffice/src/main/kotlin/example/{0}/persistence/repositories/{name}.kt\n", 1),
