@@ -10,6 +10,7 @@ import argparse
 import hashlib
 import itertools
 import json
+import logging
 import statistics
 import zlib
 from pathlib import Path
@@ -18,7 +19,7 @@ from openai import OpenAI
 
 import spinguard
 
-MAX_TOKENS = 768
+MAX_TOKENS = 1536
 LOOPING_PROMPTS = 32
 MIN_ANSWER = 100  # Characters.
 
@@ -67,9 +68,9 @@ def arms():
         "pi-repetition-guard": spinguard.Settings.preset("pi-repetition-guard"),
         "drop, quote": dropping(quote=True),
         "drop": dropping(),
-        "drop, temperature 0.7": dropping(temperature=0.7),
+        "drop, temperature 1": dropping(temperature=1.0),
         "drop, frequency penalty 0.5": dropping(frequency_penalty=0.5),
-        "drop, both": dropping(temperature=0.7, frequency_penalty=0.5),
+        "drop, temperature 1, presence penalty 1": dropping(temperature=1.0, presence_penalty=1.0),
         "default": spinguard.Settings(),
     }
 
@@ -108,7 +109,7 @@ class Model:
                 del self.replies[key]
                 raise CutShort
             return
-        extra = {"timings_per_token": True, "cache_prompt": False}
+        extra = {"timings_per_token": True}
         try:
             create = self.client.chat.completions.create
             with create(model=self.name, stream=True, extra_body=extra, **request) as stream:
@@ -128,7 +129,7 @@ def as_chunk(row):
     return {"choices": [{"delta": {"content": row[0]}, "finish_reason": row[1]}]}
 
 
-def trial(model, prompt, settings):
+def trial(model, prompt, settings, max_attempts=None):
     attempts = []
 
     def generate(messages, **sampling):
@@ -137,14 +138,15 @@ def trial(model, prompt, settings):
 
     messages = [{"role": "user", "content": prompt}]
     try:
-        events = list(spinguard.recover(generate, messages, supervisor=spinguard.Supervisor(settings)))
-        text, ending = events[-1].text, events[-1].finish_reason
+        supervisor = spinguard.Supervisor(settings)
+        *_, done = spinguard.recover(generate, messages, supervisor=supervisor, max_attempts=max_attempts)
+        text, ending = done.text, done.finish_reason
     except spinguard.LoopError:
         text, ending = "", "gave up"
     except CutShort:
-        return trial(model, prompt, settings)
+        return trial(model, prompt, settings, max_attempts)
     if ending != "gave up" and is_stale(text):
-        ending = "loop"
+        ending = "runaway" if ending == "length" else "repetitive"
     elif ending == "stop":
         ending = "finished" if len(text) >= MIN_ANSWER else "too short"
     written, read = (sum(rows[-1][column] for rows in attempts) for column in (2, 3))
@@ -153,14 +155,14 @@ def trial(model, prompt, settings):
 
 def measure(args):
     model, policies = Model(args.url, args.model, args.cache), arms()
-    looping = (prompt for prompt in PROMPTS if trial(model, prompt, policies["no guard"])["ending"] == "loop")
+    looping = (prompt for prompt in PROMPTS if trial(model, prompt, policies["no guard"])["ending"] == "runaway")
     prompts = list(itertools.islice(looping, LOOPING_PROMPTS))
-    print(f"{len(prompts)} of the first {PROMPTS.index(prompts[-1]) + 1} prompts loop\n")
-    endings = ["finished", "gave up", "loop", "length", "too short"]
+    print(f"{len(prompts)} of the first {PROMPTS.index(prompts[-1]) + 1} prompts run away\n")
+    endings = ["finished", "gave up", "runaway", "repetitive", "length", "too short"]
     print("| policy |", " | ".join(endings), "| attempts | tokens out | tokens in | answer characters |")
     results = {}
     for name in args.arms or policies:
-        rows = results[name] = [trial(model, prompt, policies[name]) for prompt in prompts]
+        rows = results[name] = [trial(model, prompt, policies[name], args.attempts) for prompt in prompts]
         counts = [sum(row["ending"] == ending for row in rows) for ending in endings]
         means = [round(statistics.mean(row[key] for row in rows), 1) for key in ("attempts", "out", "in")]
         length = statistics.median([len(row["text"]) for row in rows if row["ending"] == "finished"] or [0])
@@ -175,7 +177,9 @@ def main():
     parser.add_argument("--model", default="smol")
     parser.add_argument("--cache", type=Path, required=True, help="a JSON Lines file of replies; made if missing")
     parser.add_argument("--arms", nargs="+", help="the policies to run; all by default")
+    parser.add_argument("--attempts", type=int, help="the most replies for a prompt; the policy's cap by default")
     parser.add_argument("--answers", type=Path, help="write every final answer here")
+    logging.getLogger("spinguard").setLevel(logging.ERROR)
     measure(parser.parse_args())
 
 

@@ -34,7 +34,7 @@ class Policy(Options):
     cooldown: float = 0.0
     keep_loop: bool = False
     quote: bool = False
-    sampling: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    sampling: Mapping[str, Any] = field(default_factory=lambda: {"temperature": 1.0}, hash=False)
     wording: Mapping[str, str] = field(default_factory=dict, hash=False)
     compact_chars: int = 60_000
 
