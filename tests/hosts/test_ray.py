@@ -19,6 +19,10 @@ LOOPING = events.frames(events.looping("chat/completions", size=100))[:-4]
 def ray_logs(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this keeps Ray on loopback.
+    # On a busy machine, Ray would route around a replica that takes over 0.1 s to say how busy it is.
+    monkeypatch.setenv("RAY_SERVE_QUEUE_LENGTH_RESPONSE_DEADLINE_S", "10")
+    monkeypatch.setenv("RAY_SERVE_MAX_QUEUE_LENGTH_RESPONSE_DEADLINE_S", "10")
+    monkeypatch.setenv("RAY_worker_niceness", "0")
     # Without this file Ray asks the clouds' metadata services where it is, even with usage statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -48,9 +52,9 @@ def test_two_replicas_stop_exactly_the_looping_streams(ray_logs):
         serve.start(http_options={"host": "127.0.0.1", "port": port})
         serve.run(runpy.run_path(ROOT / "examples" / "ray_serve.py")["build"]({"upstream": upstream.url}))
         assert serve.status().applications["default"].deployments["Guarded"].replica_states == {"RUNNING": 2}
-        replies = list(pool.map(ask, [False, True] * 20))
-        assert set(replies[::2]) == {b"".join(HEALTHY)}
-        assert {events.parse(reply)[-1]["choices"][0]["finish_reason"] for reply in replies[1::2]} == {"repetition"}
+        replies = list(pool.map(ask, [False] * 20 + [True] * 20))
+        assert set(replies[:20]) == {b"".join(HEALTHY)}
+        assert {events.parse(reply)[-1]["choices"][0]["finish_reason"] for reply in replies[20:]} == {"repetition"}
         wait_until(lambda: sum(seen.hung_up for seen in upstream.requests) == 20)
 
     def replicas_that_stopped_a_loop():

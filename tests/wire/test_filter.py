@@ -173,6 +173,12 @@ def test_few_events_of_a_usual_stream_are_parsed(endpoint, monkeypatch):
     assert len(parsed) < 20 < len(stream) / 10
 
 
+def test_a_template_does_not_read_broken_json():
+    one = frames([chunk({"content": "a"})])[0]
+    template = Template.learn(one, read(parse(one)[0])[0])
+    assert [template.match(one.replace(b'd": 1', b'd": ' + n)) for n in (b"20", b"01", b"")] == ["a", None, None]
+
+
 TRICKY = st.sampled_from(["content", "m", ",", ":", "a", '"', "\\", "\n", '"created":1', '"},"x":{"y":"', "é", "🌊"])
 
 

@@ -14,7 +14,7 @@ from .deltas import Text
 from .watcher import read
 
 # Fields that change within a stream and mean nothing to a guard. No string holds this: its quotes are escaped.
-_VOLATILE = re.compile(rb'"(?:created|sequence_number|obfuscation)": ?(?:\d+|"\w*")')
+_VOLATILE = re.compile(rb'"(?:created|sequence_number|obfuscation)": ?(?:[1-9]\d{0,18}\b|0\b|"\w*")')
 _PROBE = "\0probe"
 _decode_prefix = json.JSONDecoder().raw_decode
 
