@@ -39,7 +39,8 @@ for name; do
   # The compiler's own libstdc++ is newer than manylinux allows, so what the module uses of it is linked in.
   CXX="$cache/toolchain/bin/x86_64-conda-linux-gnu-g++" \
     LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--gc-sections" \
-    "$python" -m pip wheel -q --no-deps --no-cache-dir -w "built-$name" "$sdist"
+    "$python" -m pip wheel -q --no-deps --no-cache-dir -w "built-$name" "$sdist" \
+    -C cmake.define.CMAKE_INSTALL_REMOVE_ENVIRONMENT_RPATH=ON
   PATH="$cache/toolchain/bin:$PATH" tools/bin/auditwheel repair --plat manylinux_2_17_x86_64 -w "$name" "built-$name"/*.whl
   wheel=$(echo "$work/$name"/*.whl)
   size=$(stat -c %s "$wheel")
@@ -52,6 +53,7 @@ for name; do
     use "$python" "git+file://$work/source"
   fi
   use "$python" "$wheel"
+  [ -z "$("$cache/toolchain/bin/patchelf" --print-rpath user/lib/python3.*[0-9][0-9t]/site-packages/spinguard/_core.*.so)" ]
   user/bin/python source/bench/import_time.py
 
   if [ "$name" = free-threaded ]; then
