@@ -1,9 +1,9 @@
-"""`import spinguard` against `import json`, each the best of many fresh interpreters."""
+"""`import spinguard` against `import json`, in CPU time, each the best of many fresh interpreters."""
 
 import subprocess
 import sys
 
-PROBE = "import time; began = time.perf_counter(); import {}; print(time.perf_counter() - began)"
+PROBE = "import time; began = time.process_time(); import {}; print(time.process_time() - began)"
 
 
 def seconds(module):
