@@ -111,6 +111,8 @@ LOOPS = {
 HEALTHY = {
     "percent": lambda rng: polls(f"running, {i / 4}% done at 10:00:{i % 60:02}" for i in _rounds()),
     "share of a total": lambda rng: polls(f"{i}/400 files, {rng.randint(5, 90)} MB/s" for i in _rounds()),
+    "percent that starts over": lambda rng: polls(f"layer {i // 4}: {i % 4 * 25}%" for i in _rounds()),
+    "count that starts over": lambda rng: polls(f"epoch {i // 30}, batch {i % 30}" for i in _rounds(90)),
     "falling queue": lambda rng: polls(f"position {90 - i} in the queue" for i in _rounds(90)),
     "waiting": lambda rng: polls(["running"] * rng.randint(5, 90) + ["passed"], rng.uniform(15, 600)),
     "sleep, then look": lambda rng: [("sleep", {"s": 60}, "", 60), ("status", {}, "running", 0.1)] * 40,

@@ -10,7 +10,7 @@ from spinguard._core import Detection
 from spinguard._options import check_range, check_type
 from spinguard.tools.canonical import arguments_text, digest, text_of
 from spinguard.tools.config import ToolConfig
-from spinguard.tools.novelty import MEMORY, NEW, SAME, UNSURE, Novelty, gist
+from spinguard.tools.novelty import NEW, SAME, UNSURE, Novelty, gist, remember
 
 SAMPLE = 200  # Characters of the call in a detection's `unit`.
 
@@ -22,12 +22,6 @@ class _Run:
     length: int = 0
     counts: dict[bytes, int] = field(default_factory=dict)
     rewordings: dict[bytes, int] = field(default_factory=dict)
-
-
-def _count(counts: dict[bytes, int], key: bytes) -> None:
-    counts[key] = counts.pop(key, 0) + 1
-    if len(counts) > MEMORY:
-        del counts[next(iter(counts))]
 
 
 class ToolGuard:
@@ -96,9 +90,9 @@ class ToolGuard:
         self._runs = {level: self._runs.get(level) or _Run() for level in range(grade, NEW)}
         for run in self._runs.values():
             run.length += 1
-            _count(run.counts, call)
+            remember(run.counts, call, run.counts.get(call, 0) + 1)
             if reworded:
-                _count(run.rewordings, reworded)
+                remember(run.rewordings, reworded, run.rewordings.get(reworded, 0) + 1)
 
     def _judge_runs(self, name: str, text: str, call: bytes) -> tuple[int, int | None, int | None] | None:
         """The loop's length in calls so far, its period and its repeats, if a run has spent its allowance."""

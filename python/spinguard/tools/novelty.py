@@ -42,7 +42,7 @@ _PUNCTUATION = str.maketrans("", "", "'’-，。、！？")
 V = TypeVar("V")
 
 
-def _remember(table: dict[bytes, V], key: bytes, value: V) -> V | None:
+def remember(table: dict[bytes, V], key: bytes, value: V) -> V | None:
     """Store `value` as the newest entry, dropping the oldest when full, and return what it replaces."""
     previous = table.pop(key, None)
     table[key] = value
@@ -53,11 +53,17 @@ def _remember(table: dict[bytes, V], key: bytes, value: V) -> V | None:
 
 @dataclass(slots=True)
 class _Numbers:
-    """The numbers in the results that share one template, and the ways in which each has moved."""
+    """The numbers in the results that share one template, and how each has moved."""
 
     values: list[float]
-    rose: set[int] = field(default_factory=set)
-    fell: set[int] = field(default_factory=set)
+    trends: dict[int, tuple[bool, int]] = field(default_factory=dict)  # Whether it last rose, and its steadiness.
+
+    def is_steady(self, i: int, rose: bool) -> bool:
+        """Note a move of number `i`. Jitter turns on most moves; a count turns twice when it starts over."""
+        before, steadiness = self.trends.get(i, (rose, -1))
+        steadiness = min(steadiness + 1, 12) if rose == before else max(steadiness - 6, -8)
+        self.trends[i] = rose, steadiness
+        return steadiness >= 0
 
 
 @dataclass(slots=True)
@@ -83,13 +89,13 @@ class Novelty:
     def grade(self, name: str, arguments: str, call: bytes, result: str) -> tuple[int, bytes | None]:
         """Return the pair's grade, and its `gist` if it is a rewording of earlier calls."""
         outcome = digest(name, result)
-        known_call = _remember(self._calls, call, True)
-        known_result = _remember(self._results, outcome, True)
+        known_call = remember(self._calls, call, True)
+        known_result = remember(self._results, outcome, True)
         self._known_results = self._known_results + 1 if known_result else 0
         grade, reworded = NEW, None
         if self._known_results > 2:
             grade, reworded = self._grade_wording(name, arguments, outcome)
-        if _remember(self._pairs, call + outcome, True):
+        if remember(self._pairs, call + outcome, True):
             grade = SAME
         elif known_call:
             grade = self._grade_result(call, result)
@@ -104,19 +110,18 @@ class Novelty:
         result = _REQUEST.sub("~", result.lower())
         # Most results that change, change their words, and that is quick to see.
         outline = crc32(result.encode(errors="replace").translate(None, _NUMERALS))
-        if not _remember(self._outlines, call + outline.to_bytes(4, "big"), True):
+        if not remember(self._outlines, call + outline.to_bytes(4, "big"), True):
             return NEW
         # Each number leaves three parts: the text before it, its digits, and the total that it is a share of.
         parts = _NUMBER.split(_NOISE.sub("~", result), MAX_NUMBERS)
         numbers = _Numbers([float(digits.replace(",", "")) for digits in parts[1::3]])
-        last = _remember(self._templates, call + digest(middle, "#".join(parts[::3])), numbers)
+        last = remember(self._templates, call + digest(middle, "#".join(parts[::3])), numbers)
         if last is None or len(last.values) != len(numbers.values):
             return NEW
         changed = [i for i, value in enumerate(numbers.values) if value != last.values[i]]
-        numbers.rose = last.rose | {i for i in changed if numbers.values[i] > last.values[i]}
-        numbers.fell = last.fell | {i for i in changed if numbers.values[i] < last.values[i]}
-        steady = [i for i in changed if (i in numbers.rose) != (i in numbers.fell)]
-        if len(changed) > MAX_CHANGES or any(parts[3 * i + 2] for i in steady):
+        numbers.trends = last.trends
+        steady = [i for i in changed if numbers.is_steady(i, numbers.values[i] > last.values[i])]
+        if len(changed) > MAX_CHANGES or any(parts[3 * i + 2] for i in changed):
             return NEW
         return UNSURE if steady else NOISE
 
@@ -126,7 +131,7 @@ class Novelty:
             return NEW, None
         last = self._wordings.get(key + outcome)
         wording = last or _Wording()
-        _remember(self._wordings, key + outcome, wording)
+        remember(self._wordings, key + outcome, wording)
         wording.lead += -1 if words <= wording.words else 1
         if len(wording.words) < MAX_WORDS:
             wording.words |= words
