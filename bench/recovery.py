@@ -68,9 +68,6 @@ def arms():
         "pi-repetition-guard": spinguard.Settings.preset("pi-repetition-guard"),
         "drop, quote": dropping(quote=True),
         "drop": dropping(),
-        "drop, temperature 1": dropping(temperature=1.0),
-        "drop, frequency penalty 0.5": dropping(frequency_penalty=0.5),
-        "drop, temperature 1, presence penalty 1": dropping(temperature=1.0, presence_penalty=1.0),
         "default": spinguard.Settings(),
     }
 

@@ -59,4 +59,6 @@ def workload(request):
 @pytest.mark.parametrize("job", [guarded, dumps, hashing])
 def test_calls(benchmark, workload, job):
     benchmark.group, calls = workload
+    if job is dumps:  # Dumping a string would sort nothing.
+        calls = [(json.loads(arguments) if isinstance(arguments, str) else arguments, "") for arguments, _ in calls]
     benchmark.pedantic(job, [calls], rounds=15)

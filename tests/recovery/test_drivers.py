@@ -127,6 +127,12 @@ def test_sampling_changes_on_a_retry_only(run):
     assert model.sampling == [{}, {"temperature": 0.9}]
 
 
+def test_the_default_retry_samples(run):
+    model = Model(LOOP, ANSWER)
+    run(model)
+    assert model.sampling == [{}, {"temperature": 1.0}]
+
+
 def test_sampling_that_is_refused_is_dropped(run):
     plain = Model(LOOP, LOOP, ANSWER)
     assert run(lambda messages: plain(messages), supervisor=Supervisor(WARMER))[-1].attempts == 3

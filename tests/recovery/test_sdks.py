@@ -8,6 +8,7 @@ from spinguard import Policy, Supervisor, arecover, recover
 from spinguard.recovery import Retry
 from support import events
 from support.clients import client
+from support.docs import examples
 from support.servers import Upstream, streams
 
 QUESTION = [{"role": "user", "content": "Go on."}]
@@ -62,3 +63,14 @@ def test_a_loop_is_hung_up_on_and_retried(upstream, endpoint, channel, helper, i
     assert ("frequency_penalty" in body) == (endpoint == "chat/completions")
     upstream.requests = [first]
     upstream.wait_for_hang_up()
+
+
+def test_the_example_in_the_docs(upstream, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{upstream.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    replies = events.looping("chat/completions", size=500), events.chat([("answer", "Waves.")])
+    upstream.play(*(streams(events.frames(reply)) for reply in replies))
+    (example,) = (example for example in examples("docs/recovery.md") if example.tested_in)
+    names = {}
+    exec(example.code, names)
+    assert (names["done"].text, names["done"].attempts) == ("Waves.", 2)
