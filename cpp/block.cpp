@@ -75,6 +75,7 @@ void BlockReader::fill(std::span<const Symbol> symbols, Alphabet alphabet, Block
     }
     std::copy(bytes.begin(), bytes.end(), std::copy(context_.begin(), context_.end(), block.bytes.begin()));
 
+    block.traits = traits;
     const auto masks = masks_of(traits);
     const Mask valid = below(block.size);
     const auto mask = [&](Traits trait) { return masks[static_cast<std::size_t>(std::countr_zero(trait))] & valid; };

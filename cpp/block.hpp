@@ -27,20 +27,21 @@ struct Block {
 
     static bool is_digit(std::uint8_t byte) { return static_cast<std::uint8_t>(byte - '0') < 10; }
 
-    // The hash of the kShingle bytes that end at each position.
-    static void shingle(const Bytes& bytes, Shingles& shingles) {
-        constexpr std::array<std::uint16_t, kShingle> kFactors{0xFD93, 0x4A7D, 0xD6E9, 0x79B9, 0x9E37};
+    // The hash of the kShingle bytes of `text` that end at each position; of three where the symbol has a `dense`
+    // trait.
+    void shingle(const Bytes& text, Traits dense, Shingles& __restrict shingles) const {
         for (std::size_t i = 0; i < kBlock; ++i) {
-            std::uint16_t hash = 0;
-            for (std::size_t k = 0; k < kShingle; ++k) {
-                hash = static_cast<std::uint16_t>(hash + (kFactors[k] * bytes[kContext + i - k]));
-            }
+            const auto term = [&](std::size_t back, unsigned factor) { return factor * text[kContext + i - back]; };
+            const auto newer = static_cast<std::uint16_t>(term(0, 0xFD93) + term(1, 0x4A7D) + term(2, 0xD6E9));
+            const auto older = static_cast<std::uint16_t>(term(3, 0x79B9) + term(4, 0x9E37));
+            const auto hash = static_cast<std::uint16_t>(newer + ((traits[i] & dense) == 0 ? older : 0));
             shingles[i] = static_cast<std::uint16_t>(static_cast<std::uint16_t>(hash ^ (hash >> 7U)) * 0x2C1BU);
         }
     }
 
     // The fingerprints of the symbols before the block, and of its own. A digit of any script is its ASCII byte.
     Bytes bytes;
+    std::array<Traits, kBlock> traits;
     Offset offset;
     int size;
     Mask letter;

@@ -6,15 +6,16 @@ namespace {
 // For the sensitivities low, normal and high. bench/quality.py measures them.
 // clang-format off
 constexpr std::array<Prices, 3> kTextPrices{{
-    {.run = 1800, .third_copy = 450, .flood = 3000, .filler = 4000, .grid = 16000, .variation = 5000, .recycled = 4000, .blanks = 3000},
-    {.run = 1000, .third_copy = 125, .flood = 1800, .filler = 3400, .grid = 12000, .variation = 3500, .recycled = 1900, .blanks = 2000},
-    {.run =  400, .third_copy =  20, .flood =  600, .filler =  600, .grid =  8000, .variation = 2500, .recycled = 1500, .blanks = 1000},
+    // run  third_copy  flood  filler   grid  variation  recycled  grace  blanks
+    { 1800,        450,  3000,   4000, 16000,      5000,     4000,   120,   3000},
+    { 1000,        125,  1800,   3400, 12000,      3500,     1900,   120,   2000},
+    {  400,         20,   600,    600,  8000,      2500,     1500,   120,   1000},
 }};
-// Raw ids have no sentences and no whitespace.
+// Raw ids have no sentences and no whitespace, so three of the prices are never asked.
 constexpr std::array<Prices, 3> kTokenPrices{{
-    {.run =  700, .third_copy = 150, .flood = 1500, .filler = 0, .grid = 16000, .variation = 0, .recycled = 4000, .blanks = 1},
-    {.run =  400, .third_copy =  50, .flood =  900, .filler = 0, .grid = 12000, .variation = 0, .recycled = 2000, .blanks = 1},
-    {.run =  150, .third_copy =  10, .flood =  300, .filler = 0, .grid =  8000, .variation = 0, .recycled = 1200, .blanks = 1},
+    {  700,        150,  1500,      0, 16000,         0,     4500,    50,      1},
+    {  400,         50,   900,      0, 12000,         0,     2600,    50,      1},
+    {  150,         10,   400,      0,  8000,         0,     2200,    50,      1},
 }};
 // clang-format on
 

@@ -87,6 +87,8 @@ struct Prices {
     Offset variation;
     // Text that has been seen before.
     Offset recycled;
+    // A streak of such text counts only past this length. Tables and boilerplate have something new in every record.
+    Offset grace;
     // Nothing but whitespace, however it is mixed.
     Offset blanks;
 };

@@ -16,8 +16,6 @@ constexpr std::uint16_t kCountMask = 3;
 
 // Evidence is counted in parts of a column.
 constexpr Offset kParts = 16;
-// A streak counts only from this many columns on. Tables and boilerplate have something new in every record.
-constexpr Offset kGrace = 120;
 // What a new column takes away.
 constexpr Offset kPenalty = 48;
 // The most columns that one sample speaks for.
@@ -44,7 +42,7 @@ std::optional<Extent> Recycled::judge(const Block& block, const Samples& samples
 
 void Recycled::take_samples(const Block& block, Samples& samples) {
     Block::Shingles shingles;  // Filled right here.
-    Block::shingle(block.bytes, shingles);
+    block.shingle(block.bytes, 0, shingles);
     std::array<std::uint8_t, kBlock> chosen;  // Filled right here.
     for (std::size_t i = 0; i < kBlock; ++i) {
         chosen[i] = shingles[i] < kSampleBelow ? 1 : 0;
@@ -81,7 +79,7 @@ std::optional<Extent> Recycled::weigh_samples(const Block& block, const Samples&
     };
     // Most blocks of healthy text can hold no streak that counts, and then only the table needs an update.
     const Mark block_end = mark_after(block, below(block.size));
-    const bool calm = evidence_ == 0 && block_end.columns - last_new_.columns < kGrace;
+    const bool calm = evidence_ == 0 && block_end.characters_since(last_new_) < prices_.grace;
     for (Mask rest = samples.positions; rest != 0; rest &= rest - 1, ++hash) {
         const Mask through = rest ^ (rest - 1);
         const unsigned seen = count(*hash);
@@ -105,7 +103,7 @@ std::optional<Extent> Recycled::weigh_samples(const Block& block, const Samples&
 }
 
 void Recycled::weigh(std::uint64_t hash, unsigned seen, const Mark& mark, const Mark& previous, const Mark& last_new) {
-    const bool past_grace = previous.columns - last_new.columns >= kGrace;
+    const bool past_grace = previous.characters_since(last_new) >= prices_.grace;
     if (evidence_ == 0 && !past_grace) {
         return;
     }

@@ -5,6 +5,7 @@
 // evidence, and new ones take it away. O(1) a symbol.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -43,6 +44,11 @@ private:
         Offset offset = 0;
         Offset columns = 0;
         Offset letters = 0;
+
+        // Wide letters count once, and padding not at all, unless the two are mixed.
+        [[nodiscard]] Offset characters_since(const Mark& earlier) const {
+            return std::min(offset - earlier.offset, columns - earlier.columns);
+        }
     };
 
     void take_samples(const Block& block, Samples& samples);

@@ -11,7 +11,7 @@ Offset UnitPrice::of(Offset period) {
     if (rules_.alphabet == Alphabet::text && (all_ignored_ || (all_blank_ && rules_.config.ignore_blank))) {
         return kNever;
     }
-    if (!says_something()) {
+    if (!says_something(period)) {
         return std::max(least, std::clamp(kGridRows * period, prices.flood, prices.grid));
     }
     if (!repeats_one_word(period)) {
@@ -22,7 +22,7 @@ Offset UnitPrice::of(Offset period) {
 }
 
 void UnitPrice::survey(Offset period) {
-    const auto settled = [&] { return says_something() && !all_ignored_ && columns_ > kWordColumns; };
+    const auto settled = [&] { return says_something(kNever) && !all_ignored_ && columns_ > kWordColumns; };
     for (; surveyed_ < period && !settled(); ++surveyed_) {
         const Symbol symbol = history_.at(surveyed_);
         const Traits traits = rules_.alphabet == Alphabet::text ? traits_of(symbol) : trait::token;
@@ -41,9 +41,9 @@ void UnitPrice::survey(Offset period) {
 }
 
 // Words, or a formula.
-bool UnitPrice::says_something() const {
+bool UnitPrice::says_something(Offset period) const {
     if (rules_.alphabet == Alphabet::token_ids) {
-        return id_count_ > kFewIds;
+        return id_count_ > std::clamp(static_cast<std::size_t>(period / 4), kFewestIds, kFewIds);
     }
     constexpr Traits kFormula = trait::digit | trait::arithmetic;
     return (any_ & trait::letter) != 0 || (any_ & kFormula) == kFormula;

@@ -25,13 +25,14 @@ public:
 private:
     // The widest unit that counts as one word, in columns.
     static constexpr Offset kWordColumns = 16;
-    // A unit of raw ids with no more different ones than this is taken to have no words.
-    static constexpr std::size_t kFewIds = 8;
+    // A unit of raw ids is taken to have no words if it has few different ones: a quarter of its length, within these.
+    static constexpr std::size_t kFewestIds = 8;
+    static constexpr std::size_t kFewIds = 16;
     // Rows without words must repeat this often, between the prices of a flood and of a grid.
     static constexpr Offset kGridRows = 100;
 
     void survey(Offset period);
-    [[nodiscard]] bool says_something() const;
+    [[nodiscard]] bool says_something(Offset period) const;
     bool repeats_one_word(Offset period);
 
     const Rules& rules_;

@@ -16,8 +16,8 @@ constexpr Offset kParts = 7;
 constexpr Offset kNumberedParts = 2;
 constexpr Offset kRecord = 400;
 // A restatement with this many others among the last 32 segments opens the next kWatch characters to judgement.
-constexpr int kCompany = 4;
-constexpr Offset kWatch = 1000;
+constexpr int kCompany = 3;
+constexpr Offset kWatch = 1500;
 // A new word takes away this many characters and a quarter of the evidence. Fewer than kWordShingles new shingles take
 // their share of that: a counter brings one when it grows a digit. New numbers that do not just count take less.
 constexpr Offset kWordShingles = 3;
@@ -37,14 +37,15 @@ std::optional<Extent> Variation::read(const Block& block) {
 std::optional<Extent> Variation::finish(Offset end) { return segmenter_.length() > 0 ? close(end) : std::nullopt; }
 
 std::optional<Extent> Variation::read_segments(const Block& block) {
-    // Unless the text is taken literally, one digit is like another.
-    const std::uint8_t folded_digits = rules_.config.variation_literal ? 0 : 10;
+    // Unless the text is taken literally, one digit is like another, and three wide letters make a shingle.
+    const bool literal = rules_.config.variation_literal;
+    const std::uint8_t folded_digits = literal ? 0 : 10;
     Block::Bytes bytes = block.bytes;
     for (std::uint8_t& byte : bytes) {
         byte = static_cast<std::uint8_t>(byte - '0') < folded_digits ? '0' : byte;
     }
     Block::Shingles shingles;  // Filled right here.
-    Block::shingle(bytes, shingles);
+    block.shingle(bytes, literal ? 0 : trait::wide, shingles);
     for (int at = 0; at < block.size;) {
         const Segmenter::Piece piece = segmenter_.next(block, at);
         add(block, shingles, piece);
@@ -75,24 +76,11 @@ void Variation::add(const Block& block, const Block::Shingles& shingles, Segment
     }
 }
 
-// With a table of one-bit sets, a shingle is one vector OR, and the set stays in a register.
 void Variation::add_to_set(std::span<const std::uint16_t> shingles) {
-    alignas(sizeof(ShingleSet)) static constexpr auto kSingletons = [] {
-        std::array<ShingleSet, 256> sets{};
-        for (std::size_t bit = 0; bit < sets.size(); ++bit) {
-            sets[bit][bit / 64] = std::uint64_t{1} << (bit % 64);
-        }
-        return sets;
-    }();
-    ShingleSet set = open_.set;
 #pragma GCC unroll 4
-    for (const std::uint16_t shingle : shingles) {
-#pragma GCC unroll 1  // Unrolled first, this loop would stay scalar.
-        for (std::size_t word = 0; word < set.size(); ++word) {
-            set[word] |= kSingletons[shingle >> 8U][word];
-        }
+    for (const std::size_t shingle : shingles) {
+        open_.set[shingle >> 14U] |= std::uint64_t{1} << (shingle % 64U);
     }
-    open_.set = set;
 }
 
 // A date, a time or a version reads as one number.

@@ -1,5 +1,4 @@
-// The bindings convert and forward. Every class uses pybind11's smart holder, which refuses an instance whose
-// __init__ has not run.
+// The bindings convert and forward.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -7,13 +6,18 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
+#include "../detection.hpp"
 #include "../rules.hpp"
 #include "../vocabulary.hpp"
 
 namespace spinguard::bindings {
 
 namespace py = pybind11;
+
+// The base of every class that Python sees, Detection aside.
+struct Bound {};
 
 void bind_config(py::module_& module);
 void bind_detection(py::module_& module);
@@ -39,3 +43,20 @@ inline py::object own(PyObject* object) {
 }
 
 }  // namespace spinguard::bindings
+
+// For an instance whose __init__ has not run, pybind11 would hand out raw memory.
+template <class T>
+class pybind11::detail::type_caster<
+    T, std::enable_if_t<std::is_base_of_v<spinguard::bindings::Bound, T> || std::is_same_v<T, spinguard::Detection>>>
+    : public type_caster_base<T> {
+public:
+    bool load(handle source, bool convert) {
+        if (PyObject_TypeCheck(source.ptr(), this->typeinfo->type) == 0) {
+            return false;
+        }
+        if (!reinterpret_cast<instance*>(source.ptr())->get_value_and_holder(this->typeinfo).holder_constructed()) {
+            throw type_error(std::string(this->typeinfo->type->tp_name) + ".__init__ has not been called");
+        }
+        return type_caster_base<T>::load(source, convert);
+    }
+};

@@ -10,7 +10,7 @@ namespace spinguard::bindings {
 namespace {
 
 // Guards share the rulebook and not the Python object, so they can let go of it without the GIL.
-struct PyConfig {
+struct PyConfig : Bound {
     std::shared_ptr<const Rulebook> rulebook;
 };
 
@@ -98,7 +98,7 @@ PyConfig make_config(const py::kwargs& fields) {
             }
         }
     }
-    return {std::make_shared<const Rulebook>(config)};
+    return {{}, std::make_shared<const Rulebook>(config)};
 }
 
 }  // namespace
@@ -115,7 +115,7 @@ std::shared_ptr<const Rulebook> rulebook_from(py::handle config) {
 }
 
 void bind_config(py::module_& module) {
-    py::classh<PyConfig> type(module, "Config", "The validated fields behind spinguard.Config.");
+    py::class_<PyConfig> type(module, "Config", "The validated fields behind spinguard.Config.");
     type.def(py::init(&make_config));
     type.attr("FIELDS") = field_names();
     for_each_field([&](const char* name, auto member, auto...) {

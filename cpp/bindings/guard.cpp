@@ -14,7 +14,7 @@
 namespace spinguard::bindings {
 namespace {
 
-class StreamGuard {
+class StreamGuard : Bound {
 public:
     StreamGuard(py::handle config, py::handle vocabulary)
         : guard_(rulebook_from(config), vocabulary_from(vocabulary)) {}
@@ -125,7 +125,7 @@ std::array<PyMethodDef, 3> per_token_methods{{
 }  // namespace
 
 void bind_guard(py::module_& module) {
-    py::classh<StreamGuard> type(module, "StreamGuard", "Watches one message for a loop.");
+    py::class_<StreamGuard> type(module, "StreamGuard", "Watches one message for a loop.");
     type.def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
         .def("finish", &StreamGuard::finish, "End the message and judge what is still pending.")
         .def("reset", &StreamGuard::reset, "Start a new message.")

@@ -36,7 +36,7 @@ py::object verdict_of(const Guard& guard) {
     return guard.fired() ? py::cast(*guard.detection(), py::return_value_policy::copy) : py::none();
 }
 
-class GuardPool {
+class GuardPool : Bound {
 public:
     GuardPool(py::handle config, py::handle vocabulary) : pool_(rulebook_from(config), vocabulary_from(vocabulary)) {
         py::dtype::of<Slot>();  // Loads NumPy now, and not in the middle of the first step.
@@ -123,7 +123,7 @@ private:
 }  // namespace
 
 void bind_pool(py::module_& module) {
-    py::classh<GuardPool>(module, "GuardPool", "Watches many streams, with one call for each step of an engine.")
+    py::class_<GuardPool>(module, "GuardPool", "Watches many streams, with one call for each step of an engine.")
         .def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
         .def("open", &GuardPool::open, py::arg("config") = py::none(), "Start a stream, and return its slot.")
         .def("close", &GuardPool::close, py::arg("slot"), "Free a stream. Its slot is never valid again.")

@@ -9,7 +9,7 @@ namespace spinguard::bindings {
 namespace {
 
 // Guards share the table and not the Python object, so they can let go of it without the GIL.
-struct PyVocabulary {
+struct PyVocabulary : Bound {
     std::shared_ptr<const Vocabulary> table;
 };
 
@@ -27,7 +27,7 @@ PyVocabulary make_vocabulary(py::handle pieces) {
         views.push_back(item.is_none() ? Vocabulary::Piece()
                                        : std::string_view(py::reinterpret_borrow<py::bytes>(item)));
     }
-    return {std::make_shared<const Vocabulary>(views)};
+    return {{}, std::make_shared<const Vocabulary>(views)};
 }
 
 py::object piece_of(const PyVocabulary& self, py::handle id) {
@@ -53,7 +53,7 @@ std::shared_ptr<const Vocabulary> vocabulary_from(py::handle vocabulary) {
 }
 
 void bind_vocabulary(py::module_& module) {
-    py::classh<PyVocabulary>(module, "Vocabulary", "The bytes of each token id. Immutable, and shared by all guards.")
+    py::class_<PyVocabulary>(module, "Vocabulary", "The bytes of each token id. Immutable, and shared by all guards.")
         .def(py::init(&make_vocabulary), py::arg("pieces"))
         .def_static(
             "from_tokenizer",

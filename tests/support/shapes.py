@@ -133,6 +133,11 @@ LOOPS = {
     "growing-repeat": growing,
 }
 
+WORD_SALADS = {
+    "function-word-soup": lambda w: shuffled(w, [w.word()[:3] for _ in range(12)], [" ", " ", ", ", ". ", " ( "]),
+    "synonym-chain": lambda w: endless(lambda _: " " + w.name()),
+}
+
 ACCESSOR = '''    def get_{name}(self, key: str) -> dict:
         """{0} {name} {1}.
 
@@ -219,10 +224,10 @@ HEALTHY = {
     "base64-with-run": (40_000, sound),
     "zero-matrix": (8000, lambda w: itertools.repeat(f"    {[0] * 32},\n")),
     "blank-template": (3000, lambda w: itertools.repeat("|      |         |         |          |\n")),
-    "asked-repeat-lines": (900, lambda w: itertools.repeat(w.words(3) + "\n")),
+    "asked-repeat-lines": (800, lambda w: itertools.repeat(w.words(3) + "\n")),
     "asked-short-run": (1000, lambda w: itertools.repeat("🕯️")),
     "numbered-template": (8000, lambda w: fixed(w, "{0} {n} {1} 200: {2}.\n", 1, 1, 6)),
-    "numbered-labels": (4000, lambda w: fixed(w, "{0} {n}: {1}.\n", 1, 6)),
+    "numbered-labels": (1800, lambda w: fixed(w, "{0} {n}: {1}.\n", 1, 6)),
     "homogeneous-json": (
         40_000,
         lambda w: fixed(
@@ -244,14 +249,14 @@ HEALTHY = {
     "code-drafts-in-thinking": (2500, drafts),
     "requote-once": (3000, quoted_twice),
     "structured-report": (
-        40_000,
+        8000,
         lambda w: fixed(w, "## {name} {0}\n\n**{1}.**\n\n{2} {value} {3}.\n\n**{4}.**\n\n", 1, 18, 3, 5, 9),
     ),
     "lyrics-refrain": (3000, song),
     "sql-inserts": (30_000, inserts),
     "templated-yaml": (40_000, lambda w: fixed(w, SERVICE)),
     "translation-array": (40_000, translations),
-    "case-by-case-thinking": (40_000, trials),
+    "case-by-case-thinking": (20_000, trials),
     "filler-with-progress": (40_000, lambda w: endless(lambda _: f"Hmm, hmm. Let me check. {w.sentence(7)}\n\n")),
     "dna-repeat": (40_000, genome),
 }

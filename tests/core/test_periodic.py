@@ -1,0 +1,99 @@
+import itertools
+import random
+
+import pytest
+
+from spinguard import Config, StreamGuard
+from support.reference import FUZZY_OFF, cut, first_run, plain, run_of, verdict
+from support.shapes import Writer
+
+pytestmark = pytest.mark.usefixtures("vector_path")
+
+
+@pytest.mark.parametrize(("alphabet", "length"), [("ab", 12), ("ab ", 8)])
+@pytest.mark.parametrize(
+    "config",
+    [plain(), plain(min_unit=2, max_unit=3), plain(min_repeats=3), plain(ignore_blank=True, ignore_chars="a")],
+    ids=repr,
+)
+def test_every_short_string_matches_the_reference(alphabet, length, config):
+    for letters in itertools.product(alphabet, repeat=length):
+        text = "".join(letters)
+        assert run_of(verdict(text, config)) == first_run(text, config), text
+
+
+def near_misses(rng, alphabet, config):
+    """Runs that break off around the length at which they fire."""
+    text = ""
+    while len(text) < 2500:
+        unit = "".join(rng.choices(alphabet, k=rng.randint(1, config.max_unit + 2)))
+        text += (unit * 99)[: len(unit) * config.min_repeats - rng.choice([0, 1, 1, 1, 2, 9, 30, 30])]
+        text += rng.choice(alphabet)
+    return text
+
+
+@pytest.mark.parametrize("alphabet", ["ab", "abc de", "a\0\ud800\udc00", "aš\u6100\U00010061\U00020061"], ids=ascii)
+@pytest.mark.parametrize("seed", range(12))
+def test_random_streams_fire_in_the_chunk_that_completes_the_run(alphabet, seed):
+    rng = random.Random(seed)
+    config = plain(min_unit=rng.randint(1, 12), max_unit=rng.choice([12, 40, 130]), min_repeats=rng.choice([3, 7, 30]))
+    text = near_misses(rng, alphabet, config)
+    expected = first_run(text, config)
+    guard, read = StreamGuard(config), 0
+    for chunk in cut(text, rng):
+        read += len(chunk)
+        assert run_of(guard.feed(chunk)) == (expected if expected and expected[1] <= read else None)
+
+
+@pytest.mark.parametrize("period", [1, 127, 128, 129, 2049, 4095, 4096])
+@pytest.mark.parametrize("opening", [0, 4671, 20_001])
+def test_a_run_much_longer_than_the_ring_keeps_its_start(period, opening):
+    w = Writer("han")
+    unit = "".join(w.rng.choices(w.letters, k=period))
+    text = "".join(w.rng.choices("abcdefghij", k=opening)) + unit * 50
+    hit = verdict(text, plain(min_repeats=40))
+    assert (hit.start, hit.end, hit.period, hit.repeats) == (opening, opening + 40 * period, period, 40)
+    assert hit.unit == unit[:200]
+
+
+def test_a_unit_longer_than_max_unit_is_not_periodic():
+    unit = Writer().prose(5000)[:4097]
+    assert verdict(unit * 4, Config(**FUZZY_OFF)) is None
+    assert verdict(unit * 4, Config(max_unit=4097, **FUZZY_OFF)).period == 4097
+
+
+def test_one_period_out_of_a_floods_thousands_can_survive_it():
+    text = "a" * 3000 + "b" + ("a" * 1000 + "b") * 9
+    assert run_of(verdict(text, plain(min_unit=1001, min_repeats=8))) == (2000, 2000 + 8 * 1001, 1001)
+
+
+def test_symbols_with_one_fingerprint_are_told_apart():
+    rng = random.Random(0)
+    text = "".join(chr(0x101 * rng.randrange(1, 200)) for _ in range(20_000))
+    assert verdict(text, plain(min_unit=4)) is None
+
+
+@pytest.mark.parametrize(
+    ("unit", "length"),
+    [
+        ("I will check it once more. ", 1000),
+        ("冬天要少施肥，多浇水。", 1000),
+        ("12 * 34 + 56 = 464, ", 1000),
+        (Writer().prose(700)[:600], 1325),
+        (" garden", 1800),
+        ("-", 1800),
+        ("Working... ", 3400),
+        ("[0, 1, 0, 0, 1, 1, 0, 1, 1, 1],\n", 3200),
+        (f"{[0] * 60},\n", 12_000),
+    ],
+    ids=["sentence", "wide", "formula", "paragraph", "word", "sign", "filler", "row", "long row"],
+)
+def test_the_less_a_unit_says_the_longer_it_may_run(unit, length):
+    hit = verdict(unit * (13_000 // len(unit)), Config(**FUZZY_OFF))
+    assert (hit.start, hit.end, hit.period) == (0, length, len(unit))
+
+
+def test_min_span_scales_every_price():
+    config = Config(min_span=100, **FUZZY_OFF)
+    assert verdict("I will check it once more. " * 99, config).end == 100
+    assert verdict("-" * 999, config).end == 180
