@@ -59,9 +59,9 @@ for name; do
   if [ "$name" = free-threaded ]; then
     user/bin/python -c 'import sys, spinguard; assert not sys._is_gil_enabled()'
     user/bin/pip install -q pytest hypothesis
-    (cd source && ../user/bin/python -m pytest -q tests/core)
+    (cd source && "$work/user/bin/python" -m pytest -q tests/core)
   else
     user/bin/pip install -q "${wheel}[test]"
-    (cd source && ../user/bin/python -m pytest -q)
+    (cd source && "$work/user/bin/python" -m pytest -q)
   fi
 done
