@@ -152,8 +152,9 @@ async def main(args):
     healthy = [frames_of(args.endpoint, writer.prose(4 * args.events), 4) for writer in writers]
     ratios = []
     for _ in range(args.rounds):
-        relay, relay_peak = await measure(args, False, healthy)
-        proxy, proxy_peak = await measure(args, True, healthy)
+        # Side by side, so that whatever else the machine is doing slows both alike.
+        both = await asyncio.gather(measure(args, False, healthy), measure(args, True, healthy))
+        (relay, relay_peak), (proxy, proxy_peak) = both
         ratios.append(proxy / relay)
         print(
             f"events per CPU-second: relay {relay:,.0f} ({relay_peak:.0f} MB), proxy {proxy:,.0f} ({proxy_peak:.0f} MB)"
@@ -168,7 +169,7 @@ async def main(args):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=2000)
-    parser.add_argument("--events", type=int, default=300, help="in each stream")
+    parser.add_argument("--events", type=int, default=200, help="in each stream")
     parser.add_argument("--burst", type=int, default=1, help="events that arrive together")
     parser.add_argument("--endpoint", choices=events.ENDPOINTS, default="chat/completions")
     parser.add_argument("--rounds", type=int, default=3)
