@@ -110,6 +110,12 @@ def test_assisted_decoding_gives_the_same_verdict(model, tokenizer, drafter):
     assert ids.shape[1] < 100
 
 
+def test_the_vllm_rule_counts_tokens(model, tokenizer):
+    criteria = LoopCriteria(tokenizer, 1, Config.vllm(max_pattern_size=8, min_count=3))
+    _, ids = generate(model, tokenizer, ["A"], ["See www.example.com" + " go on" * 9], criteria=criteria)
+    assert tokenizer.decode(ids[0]) == "See www.example.com go on go on go on"
+
+
 def test_an_encoder_decoder_model(tokenizer):
     config = transformers.T5Config(vocab_size=len(tokenizer), d_model=8, d_ff=8, num_layers=1, decoder_start_token_id=0)
     t5 = transformers.T5ForConditionalGeneration(config).eval()

@@ -240,11 +240,11 @@ def test_without_a_tokenizer_raw_ids_are_guarded():
     assert output.finish_reason == "repetition"
 
 
-def test_on_raw_ids_the_vllm_rule_stops_one_step_after_vllms_own():
+def test_the_vllm_rule_stops_one_step_after_vllms_own():
     from vllm.sampling_params import RepetitionDetectionParams
 
     rule = {"max_pattern_size": 20, "min_count": 3}
-    llm = engine(skip_tokenizer_init=True, additional_config={"spinguard": Config.vllm(**rule).to_dict()})
+    llm = engine(additional_config={"spinguard": Config.vllm(**rule).to_dict()})
     (ours,) = generate(llm, {})
     (theirs,) = generate(llm, {"spinguard": "off"}, repetition_detection=RepetitionDetectionParams(**rule))
     assert (ours.token_ids[:-1], ours.finish_reason, ours.stop_reason) == (
