@@ -1,6 +1,7 @@
 """One StreamGuard on real text, with every signal on."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -88,23 +89,19 @@ def test_10000_guards_in_turn(measure, report, texts):
     chunks, streams, steps = texts["mixed"].chunks, 10_000, 100
     guards = [StreamGuard() for _ in range(streams)]
     starts = np.linspace(2000, len(chunks) - steps, streams, dtype=int)
-    in_turn = [
-        (guard.feed, chunks[start + step]) for step in range(steps) for guard, start in zip(guards, starts, strict=True)
-    ]
-    one = StreamGuard()
-    alone = list(zip(itertools.repeat(one.feed), chunks))
+    in_turn = [chunks[start + step] for step in range(steps) for start in starts]
 
-    def run(calls):
-        for feed, chunk in calls:
+    def run(feeds, arguments):
+        for feed, chunk in zip(itertools.cycle(feeds), arguments):
             feed(chunk)
 
     def warmed_up():
         for guard, start in zip(guards, starts, strict=True):
             guard.reset()
             guard.feed("".join(chunks[start - 2000 : start]))
-        return run
+        return partial(run, [guard.feed for guard in guards])
 
-    base = timing.best_ns(lambda: one.reset() or run, [alone]) / len(alone)
+    base = timing.best_ns(lambda: partial(run, [StreamGuard().feed]), [chunks]) / len(chunks)
     report(measure(warmed_up, [in_turn], rounds=3) / len(in_turn), base, "one guard")
 
 

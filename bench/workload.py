@@ -1,5 +1,6 @@
 """Real, healthy text for the speed benchmarks, with its SmolLM2 tokens."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -27,7 +28,8 @@ class Text:
         self.text = "".join(kept)[:size]
         ids = corpus.token_ids(self.text)
         self.ids = np.array(ids, dtype=np.int64)
-        self.chunks = [chunk for chunk in corpus.chunks(ids) if chunk]
+        # One object for each different chunk: a server's chunks are fresh in the cache, not spread over the heap.
+        self.chunks = [sys.intern(chunk) for chunk in corpus.chunks(ids) if chunk]
 
 
 def texts(folder: Path | None, size: int = 2_000_000) -> dict[str, Text]:

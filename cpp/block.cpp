@@ -45,9 +45,10 @@ std::array<Mask, 8> masks_of(const std::array<Traits, kBlock>& traits) {
 }  // namespace
 
 void BlockReader::read(std::span<const Symbol> symbols, Offset offset, Alphabet alphabet, Block& block) {
+    block.symbols = symbols.data();
     block.offset = offset;
     block.size = static_cast<int>(symbols.size());
-    simd::run([&] { return fill(symbols, alphabet, block); });
+    simd::run([&] { fill(symbols, alphabet, block); });
 }
 
 void BlockReader::fill(std::span<const Symbol> symbols, Alphabet alphabet, Block& block) {
@@ -86,13 +87,13 @@ void BlockReader::fill(std::span<const Symbol> symbols, Alphabet alphabet, Block
     block.blank = mask(trait::blank);
     block.padding = block.blank & after(trait::blank);
     block.sentence_end = mask(trait::stop) | (block.blank & after(trait::soft_stop));
-    find_markers(all, block.blank & mask(trait::stop), block);
+    find_markers(block.blank & mask(trait::stop), block);
 
     last_ = traits[symbols.size() - 1];
     std::memcpy(context_.data(), block.bytes.data() + symbols.size(), context_.size());
 }
 
-void BlockReader::find_markers(const Symbol* symbols, Mask line_break, Block& block) {
+void BlockReader::find_markers(Mask line_break, Block& block) {
     block.leading_number = block.marker_end = 0;
     // Without a number to look at, only the block's last line matters.
     const bool plain = block.digit == 0 && line_ != Line::in_number;
@@ -102,7 +103,7 @@ void BlockReader::find_markers(const Symbol* symbols, Mask line_break, Block& bl
             const int end = std::min(block.size, first_of(~block.digit & ahead));
             block.leading_number |= between(at, end);
             if (end < block.size) {
-                block.marker_end |= Mask{ends_marker(symbols[end])} << static_cast<unsigned>(end);
+                block.marker_end |= Mask{ends_marker(block.symbols[end])} << static_cast<unsigned>(end);
                 line_ = Line::after_number;
             }
             at = end;

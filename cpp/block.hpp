@@ -41,6 +41,7 @@ struct Block {
 
     // The fingerprints of the symbols before the block, and of its own. A digit of any script is its ASCII byte.
     Bytes bytes;
+    const Symbol* symbols;
     std::array<Traits, kBlock> traits;
     Offset offset;
     int size;
@@ -77,7 +78,7 @@ private:
     enum class Line : std::uint8_t { before_number, in_number, after_number };
 
     void fill(std::span<const Symbol> symbols, Alphabet alphabet, Block& block);
-    void find_markers(const Symbol* symbols, Mask line_break, Block& block);
+    void find_markers(Mask line_break, Block& block);
 
     std::array<std::uint8_t, Block::kContext> context_{};
     Traits last_ = 0;

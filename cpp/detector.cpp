@@ -11,10 +11,9 @@ Detector::Detector(const Rules& rules, std::uint8_t* memory, unsigned phase)
     : rules_(rules), history_(memory, rules.history), periodic_(rules, phase), variation_(rules), recycled_(rules) {}
 
 std::unique_ptr<Detection> Detector::consume(std::span<const Symbol> symbols) {
-    history_.append(symbols);
-    const auto fuzzy = judge_fuzzily(symbols);
+    const auto fuzzy = read(symbols);
     position_ += std::ssize(symbols);
-    if (position_ == periodic_.due() && !(fuzzy && fuzzy->second.end < position_)) {
+    if (position_ == periodic_.due() && (!fuzzy || fuzzy->second.end == position_)) {
         if (const auto run = periodic_.wake(history_)) {
             return describe(*run);
         }
@@ -22,21 +21,21 @@ std::unique_ptr<Detection> Detector::consume(std::span<const Symbol> symbols) {
     return fuzzy ? describe(fuzzy->first, fuzzy->second) : nullptr;
 }
 
-std::optional<std::pair<Kind, Extent>> Detector::judge_fuzzily(std::span<const Symbol> symbols) {
+std::optional<std::pair<Kind, Extent>> Detector::read(std::span<const Symbol> symbols) {
     const bool variation_on = rules_.config.variation && rules_.alphabet == Alphabet::text;
     const bool recycled_on = rules_.config.recycled;
-    if (!variation_on && !recycled_on) {
-        return std::nullopt;
-    }
-    Block block;                // Filled by the reader.
+    Block block;                // Filled if it is read.
     Recycled::Samples samples;  // Filled if it is read.
-    reader_.read(symbols, position_, rules_.alphabet, block);
+    if (variation_on || recycled_on) {
+        reader_.read(symbols, position_, rules_.alphabet, block);
+    }
     if (recycled_on) {
         recycled_.sample(block, samples);
     }
+    history_.append(symbols);
     const auto varied = variation_on ? variation_.read(block) : std::nullopt;
     const auto recycled = recycled_on ? recycled_.judge(block, samples) : std::nullopt;
-    if (recycled && !(varied && varied->end <= recycled->end)) {
+    if (recycled && (!varied || recycled->end < varied->end)) {
         return std::pair(Kind::recycled, *recycled);
     }
     return varied ? std::optional(std::pair(Kind::variation, *varied)) : std::nullopt;
@@ -76,7 +75,7 @@ void Detector::add_to_sample(std::u32string& sample, Offset age) const {
     constexpr Offset kLongestId = sizeof(" 2147483647") - 1;
     const Symbol symbol = history_.at(age);
     if (rules_.alphabet == Alphabet::text) {
-        sample += symbol < kFirstOpaque ? symbol : kReplacement;
+        sample += static_cast<char32_t>(symbol < kFirstOpaque ? symbol : kReplacement);
     } else if (std::ssize(sample) + kLongestId <= kMaxSample) {
         const std::string number = std::to_string(symbol);
         sample.append(sample.empty() ? 0 : 1, U' ');
@@ -85,9 +84,15 @@ void Detector::add_to_sample(std::u32string& sample, Offset age) const {
 }
 
 void Detector::prefetch_state() const {
-    prefetch(this, 2 * kCacheLine);
+    prefetch(this, sizeof(*this) - sizeof variation_ - sizeof recycled_);
     variation_.prefetch();
     recycled_.prefetch();
+}
+
+void Detector::prefetch_tables() const {
+    const auto count = static_cast<Offset>(room());
+    history_.prefetch(count, position_ + count == periodic_.due());
+    variation_.prefetch_tables(position_);
 }
 
 }  // namespace spinguard

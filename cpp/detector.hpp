@@ -36,12 +36,13 @@ public:
     }
     [[nodiscard]] std::size_t heap_bytes() const { return periodic_.heap_bytes(); }
 
-    // The first step needs no memory of the detector; the second reads what the first has fetched.
+    // Ask for the memory that the next block needs. The second step reads what the first has fetched.
     void prefetch_state() const;
-    void prefetch_history(Offset count) const { history_.prefetch(count); }
+    void prefetch_tables() const;
 
 private:
-    std::optional<std::pair<Kind, Extent>> judge_fuzzily(std::span<const Symbol> symbols);
+    // Adds the block to the history, and returns what the fuzzy signals find in it.
+    std::optional<std::pair<Kind, Extent>> read(std::span<const Symbol> symbols);
     [[nodiscard]] std::unique_ptr<Detection> describe(Periodic::Run run) const;
     [[nodiscard]] std::unique_ptr<Detection> describe(Kind kind, Extent extent) const;
     void add_to_sample(std::u32string& sample, Offset age) const;

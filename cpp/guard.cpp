@@ -4,8 +4,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include "prefetch.hpp"
-
 namespace spinguard {
 
 Guard::Guard(std::shared_ptr<const Rulebook> rulebook, std::shared_ptr<const Vocabulary> vocabulary, Arena* arena,
@@ -97,12 +95,19 @@ void Guard::flush() {
     }
 }
 
+// Among thousands of guards, the detector is not in the cache. Asked for at once, its parts arrive together.
+void Guard::fetch_and_flush() {
+    prefetch_state();
+    prefetch_tables();
+    flush();
+}
+
 void Guard::consume(std::uint32_t count) {
     // Should the detector run out of memory, the buffer is left empty and not overfull.
     const std::uint32_t rest = std::exchange(fill_, 0) - count;
     latch(detector_->consume(std::span(pending_).first(count)));
     if (!fired()) {
-        std::memmove(pending_.data(), pending_.data() + count, kStride * sizeof(Symbol));
+        std::memmove(pending_.data(), pending_.data() + count, kOverhang * sizeof(Symbol));
         fill_ = rest;
         limit_ = static_cast<std::uint32_t>(detector_->room());
     }
@@ -148,13 +153,9 @@ std::size_t Guard::bytes() const {
     return sizeof(Guard) + detector_bytes(*rulebook_) + (detector_ ? detector_->heap_bytes() : 0) + latched;
 }
 
-void Guard::prefetch_buffer() const { prefetch(pending_.data() + fill_); }
-
 void Guard::prefetch_state() const {
     prefetch(pending_.data(), sizeof pending_);
     detector_->prefetch_state();
 }
-
-void Guard::prefetch_history() const { detector_->prefetch_history(fill_); }
 
 }  // namespace spinguard

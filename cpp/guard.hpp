@@ -15,6 +15,7 @@
 #include "arena.hpp"
 #include "detection.hpp"
 #include "detector.hpp"
+#include "prefetch.hpp"
 #include "rules.hpp"
 #include "token_id.hpp"
 #include "utf8.hpp"
@@ -38,7 +39,7 @@ public:
     // `id` is at most kMaxTokenId.
     void feed_token(Symbol id) {
         if (push_token(id)) {
-            flush();
+            fetch_and_flush();
         }
     }
     // Throws std::invalid_argument, and changes nothing, if an id is out of range.
@@ -68,15 +69,21 @@ public:
     // The memory that the stream holds from its first feed on, shared tables aside.
     [[nodiscard]] std::size_t bytes() const;
 
-    void prefetch_buffer() const;
+    // Ask for the memory of `push_token`, and in two steps for that of a flush that is due.
+    void prefetch_token(Symbol id) const {
+        prefetch(pending_.data() + fill_);
+        prefetch(decoded_.data() + std::min<std::size_t>(id, decoded_.size()));
+    }
     void prefetch_state() const;
-    void prefetch_history() const;
+    void prefetch_tables() const { detector_->prefetch_tables(); }
 
 private:
     enum class State : std::uint8_t { text, token_ids, fresh, fired, finished };
     static_assert(State::text == State{static_cast<std::uint8_t>(Alphabet::text)});
     // A short input is copied at this fixed width, which spares a mispredicted branch.
     static constexpr std::size_t kStride = 8;
+    // How far such an input, or a token, may reach past the end of a block.
+    static constexpr std::size_t kOverhang = 2 * Vocabulary::Decoded::kHalf;
 
     struct Destroy {
         void operator()(Detector* detector) const noexcept { std::destroy_at(detector); }
@@ -88,6 +95,7 @@ private:
     bool open_for_whole_characters();
     void push_token_slowly(Symbol id);
     void advance_to(const Symbol* end);
+    void fetch_and_flush();
     void consume(std::uint32_t count);
     void latch(std::unique_ptr<Detection> detection);
 
@@ -103,7 +111,7 @@ private:
     std::shared_ptr<const Rulebook> rulebook_;
     Arena::Block memory_;
     std::unique_ptr<Detector, Destroy> detector_;
-    std::array<Symbol, kBlock + kStride> pending_{};
+    std::array<Symbol, kBlock + kOverhang> pending_{};
     Arena* arena_;
     std::unique_ptr<Detection> detection_;
 };
@@ -126,7 +134,9 @@ void Guard::feed_text(std::span<const CodePoint> text) {
     }
     while (!text.empty() && !fired()) {
         const std::size_t count = std::min<std::size_t>(text.size(), limit_ - fill_);
-        advance_to(std::copy_n(text.data(), count, pending_.data() + fill_));
+        std::copy_n(text.data(), count, pending_.data() + fill_);
+        fill_ += static_cast<std::uint32_t>(count);
+        flush();
         text = text.subspan(count);
     }
 }
@@ -142,12 +152,16 @@ void Guard::feed_tokens(std::span<const Id> ids) {
 }
 
 inline bool Guard::push_token(Symbol id) {
-    if (id < decoded_.size() && accepts(Alphabet::text) && decoder_.idle() &&
-        decoded_[id].length() != Vocabulary::Decoded::kUnfit) [[likely]] {
-        const Vocabulary::Decoded piece = decoded_[id];
-        static_assert(sizeof piece.slots == kStride * sizeof piece.slots[0]);
-        std::copy_n(piece.slots.data(), kStride, pending_.data() + fill_);
+    using Decoded = Vocabulary::Decoded;
+    if (id < decoded_.size() && accepts(Alphabet::text) && decoder_.idle() && decoded_[id].length() != Decoded::kUnfit)
+        [[likely]] {
+        const Decoded& piece = decoded_[id];
+        Symbol* const out = pending_.data() + fill_;
         fill_ += piece.length();
+        std::copy_n(piece.halves[0].data(), Decoded::kHalf, out);
+        if (piece.length() > Decoded::kHalf) {
+            std::copy_n(piece.halves[1].data(), Decoded::kHalf, out + Decoded::kHalf);
+        }
     } else if (accepts(Alphabet::token_ids)) {
         pending_[fill_++] = id;
     } else {
@@ -159,7 +173,7 @@ inline bool Guard::push_token(Symbol id) {
 inline void Guard::advance_to(const Symbol* end) {
     fill_ = static_cast<std::uint32_t>(end - pending_.data());
     if (needs_flush()) {
-        flush();
+        fetch_and_flush();
     }
 }
 

@@ -13,6 +13,15 @@ namespace {
 
 constexpr Offset kWordBytes = sizeof(std::uint64_t);
 
+Offset equal_bytes(const std::uint8_t* left, const std::uint8_t* right, Offset most) {
+    for (Offset i = 0; i < most; i += kWordBytes) {
+        if (const std::uint64_t differs = word_at(left + i) ^ word_at(right + i); differs != 0) {
+            return std::min(most, i + (std::countr_zero(differs) / 8));
+        }
+    }
+    return most;
+}
+
 // Stores a byte of each symbol backwards from `end`: for plane 0 its fingerprint, else the byte of that number.
 void slice(std::span<const Symbol> symbols, unsigned plane, std::uint8_t* __restrict end) {
     if (plane == 0) {
@@ -65,7 +74,7 @@ void History::add_planes_for(Symbol bits) {
 }
 
 void History::append(std::span<const Symbol> symbols) {
-    simd::run([&] { return store(symbols); });
+    simd::run([&] { store(symbols); });
 }
 
 void History::store(std::span<const Symbol> symbols) {
@@ -96,23 +105,23 @@ Symbol History::at(Offset age) const {
     return symbol;
 }
 
-Offset History::matches(Offset period, Offset known) const {
-    const Offset reach = size_ - period;
-    while (known < reach) {
-        const Offset newer = index_of(known);
-        const Offset older = index_of(known + period);
-        const Offset step = std::min({kWordBytes, reach - known, capacity_ - std::max(newer, older)});
-        std::uint64_t differs = 0;
+// Most comparisons end at once, so the first stretch is a word, and each further one twice as long.
+Offset History::common(Offset newer, Offset older) const {
+    Offset count = 0;
+    for (Offset stretch = kWordBytes; older + count < size_; stretch *= 2) {
+        const Offset here = index_of(newer + count);
+        const Offset there = index_of(older + count);
+        const Offset length = std::min({stretch, size_ - older - count, capacity_ - std::max(here, there)});
+        Offset same = length;
         for (unsigned number = 0; number < planes_; ++number) {
-            differs |= word_at(plane(number) + newer) ^ word_at(plane(number) + older);
+            same = equal_bytes(plane(number) + here, plane(number) + there, same);
         }
-        const Offset same = std::countr_zero(differs) / 8;
-        if (same < step) {
-            return known + same;
+        count += same;
+        if (same < length) {
+            break;
         }
-        known += step;
     }
-    return known;
+    return count;
 }
 
 // The probes are spread over `length`, because neighbouring characters tend to agree or differ together.
@@ -135,7 +144,10 @@ bool History::sift(Offset first, Offset length, std::span<std::uint8_t> hits) co
     return any;
 }
 
-void History::prefetch(Offset count) const {
+void History::prefetch(Offset count, bool for_sifting) const {
+    if (for_sifting) {
+        spinguard::prefetch(plane(0) + capacity_ - size_, static_cast<std::size_t>(size_));
+    }
     for (unsigned number = 0; number < planes_; ++number) {
         spinguard::prefetch(plane(number) + index_of(capacity_ - count));
         spinguard::prefetch(plane(number) + index_of(capacity_ - 1));

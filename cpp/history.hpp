@@ -29,16 +29,17 @@ public:
     [[nodiscard]] Offset capacity() const { return capacity_; }
     [[nodiscard]] Symbol at(Offset age) const;
 
-    // How many of the newest symbols each equal the symbol `period` before them, as far as the history reaches.
-    // The first `known` are taken on trust. O(result - known).
-    [[nodiscard]] Offset matches(Offset period, Offset known = 0) const;
+    // For how many symbols the texts that end at two ages agree, going back as far as the history does. O(result).
+    [[nodiscard]] Offset common(Offset newer, Offset older) const;
+    // How many of the newest symbols each equal the symbol `period` before them.
+    [[nodiscard]] Offset matches(Offset period) const { return common(0, period); }
 
     // Rules out periods that have fewer than `length` matches: hits[i] is 0 for most such periods `first + i`, and
     // never for another. Returns false only if no hit is set. Needs first + hits.size() + length - 1 <= size().
-    bool sift(Offset first, Offset length, std::span<std::uint8_t> hits) const;
+    [[nodiscard]] bool sift(Offset first, Offset length, std::span<std::uint8_t> hits) const;
 
-    // Asks the CPU for the memory that appending `count` symbols will write.
-    void prefetch(Offset count) const;
+    // Asks the CPU for the memory that appending `count` symbols will write, and for what `sift` will read.
+    void prefetch(Offset count, bool for_sifting) const;
 
 private:
     [[nodiscard]] Offset index_of(Offset age) const {

@@ -65,17 +65,28 @@ private:
 
     // As in the Z algorithm: what the previous period matched tells how far this one matches at least.
     void measure(Offset period) {
-        const Offset step = period - period_;
+        const Offset step = period - std::exchange(period_, period);
         Offset known = 0;
         if (step < matches_) {
             if (step != step_) {
                 step_ = step;
-                step_matches_ = history_.matches(step);
+                tail_run_ = step + history_.matches(step);
+                earlier_run_end_ = 0;
             }
-            known = std::min(step_matches_, matches_ - step);
+            known = std::min(tail_run_, matches_) - step;
         }
-        period_ = period;
-        matches_ = history_.matches(period, known);
+        if (known >= step) {
+            // The tail and the text a period before it are both runs of one unit. They agree until the shorter ends.
+            if (period + step > earlier_run_end_) {
+                earlier_run_end_ = period + step + history_.common(period, period + step);
+            }
+            known = std::min(tail_run_, earlier_run_end_ - period);
+            if (tail_run_ != earlier_run_end_ - period) {
+                matches_ = known;
+                return;
+            }
+        }
+        matches_ = known + history_.common(known, period + known);
     }
 
     const History& history_;
@@ -84,8 +95,10 @@ private:
     Offset next_;
     Offset period_ = 0;
     Offset matches_ = 0;
+    // The latest step between two periods, and the ages at which the newest and an earlier run with that period end.
     Offset step_ = 0;
-    Offset step_matches_ = 0;
+    Offset tail_run_ = 0;
+    Offset earlier_run_end_ = 0;
     Offset sifted_first_ = 0;
     Offset sifted_end_ = 0;
     std::array<std::uint8_t, kSifted + History::kOverrun> hits_;  // Written by sift before it is read.

@@ -44,7 +44,7 @@ Slot Pool::open(std::shared_ptr<const Rulebook> rulebook) {
     const std::uint32_t index = free_.back();
     const Slot slot = (next_serial() << kIndexBits) | index;
     guards_[index]
-        .emplace(rulebook ? std::move(rulebook) : rulebook_, vocabulary_, arena_.get(), index % Periodic::kPhases)
+        .guard.emplace(rulebook ? std::move(rulebook) : rulebook_, vocabulary_, arena_.get(), index % Periodic::kPhases)
         .reserve();
     free_.pop_back();
     return slots_[index] = slot;
@@ -52,7 +52,7 @@ Slot Pool::open(std::shared_ptr<const Rulebook> rulebook) {
 
 void Pool::close(Slot slot) {
     const std::uint32_t index = index_of(slot);
-    guards_[index].reset();
+    guards_[index].guard.reset();
     slots_[index] = kClosed;
     free_.push_back(index);
 }
@@ -65,7 +65,7 @@ void Pool::check(std::span<const Slot> slots, std::optional<Alphabet> alphabet) 
     batch_.resize(slots.size());
     for (std::size_t i = 0; i < slots.size(); ++i) {
         const std::uint32_t index = batch_[i].index = index_of(slots[i]);
-        const Guard& guard = *guards_[index];
+        const Guard& guard = at(index);
         guard.check(alphabet.value_or(guard.token_alphabet()));
     }
 }
@@ -76,10 +76,10 @@ std::vector<Slot> Pool::feed_checked_tokens() {
     std::vector<Slot> fired;
     due_.clear();
     due_.reserve(batch_.size());
-    constexpr std::size_t kAhead = 8;
+    constexpr std::size_t kAhead = 16;
     for (std::size_t i = 0; i < batch_.size(); ++i) {
         if (i + kAhead < batch_.size()) {
-            guards_[batch_[i + kAhead].index]->prefetch_buffer();
+            at(batch_[i + kAhead].index).prefetch_token(batch_[i + kAhead].id);
         }
         const Entry entry = batch_[i];
         run(entry.index, fired, [&](Guard& guard) {
@@ -90,10 +90,10 @@ std::vector<Slot> Pool::feed_checked_tokens() {
     }
     for (std::size_t i = 0; i < due_.size(); ++i) {
         if (i + 2 < due_.size()) {
-            guards_[due_[i + 2]]->prefetch_state();
+            at(due_[i + 2]).prefetch_state();
         }
         if (i + 1 < due_.size()) {
-            guards_[due_[i + 1]]->prefetch_history();
+            at(due_[i + 1]).prefetch_tables();
         }
         run(due_[i], fired, [](Guard& /*flushed*/) {});
     }
@@ -102,7 +102,7 @@ std::vector<Slot> Pool::feed_checked_tokens() {
 
 std::size_t Pool::bytes() const {
     std::size_t bytes = sizeof(Pool);
-    for (const auto& guard : guards_) {
+    for (const auto& [guard] : guards_) {
         bytes += guard ? guard->bytes() : 0;
     }
     return bytes;

@@ -29,7 +29,7 @@ public:
     Slot open(std::shared_ptr<const Rulebook> rulebook = nullptr);
     // These throw std::invalid_argument unless the slot is open.
     void close(Slot slot);
-    Guard& guard(Slot slot) { return *guards_[index_of(slot)]; }
+    Guard& guard(Slot slot) { return at(index_of(slot)); }
 
     // Each feed checks the whole batch before it changes a stream, and returns the slots that fired in this call.
     // The ids are as many as the slots.
@@ -45,6 +45,11 @@ public:
 private:
     static constexpr Slot kClosed = -1;
 
+    // Aligned, so that what every token reads of a guard is one cache line.
+    struct alignas(kCacheLine) Cell {
+        std::optional<Guard> guard;
+    };
+
     // A batch is copied as it is checked, so a caller's thread that writes to its arrays can do no harm.
     struct Entry {
         std::uint32_t index;
@@ -59,13 +64,15 @@ private:
         }
         return index;
     }
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only index_of hands out an index, and only of an open slot.
+    Guard& at(std::uint32_t index) { return *guards_[index].guard; }
     // `alphabet` is that of the input, or empty for token ids, which each guard reads in its own way.
     void check(std::span<const Slot> slots, std::optional<Alphabet> alphabet);
     std::vector<Slot> feed_checked_tokens();
     // Brings an unfired stream up to date, runs `step` on it, and notes the slot if it fires.
     template <class Step>
     void run(std::uint32_t index, std::vector<Slot>& fired, const Step& step) {
-        Guard& guard = *guards_[index];
+        Guard& guard = at(index);
         if (!guard.fired()) {
             if (guard.needs_flush()) {
                 guard.flush();
@@ -82,7 +89,7 @@ private:
     // On the heap, because the guards point to it, and declared before them, because it must outlive them.
     std::unique_ptr<Arena> arena_;
     std::vector<Slot> slots_;
-    std::vector<std::optional<Guard>> guards_;
+    std::vector<Cell> guards_;
     std::vector<std::uint32_t> free_;
     std::vector<Entry> batch_;
     std::vector<std::uint32_t> due_;

@@ -33,7 +33,7 @@ Offset worth_of(unsigned seen, bool has_letters, bool tight) {
 }  // namespace
 
 void Recycled::sample(const Block& block, Samples& samples) {
-    simd::run([&] { return take_samples(block, samples); });
+    simd::run([&] { take_samples(block, samples); });
 }
 
 std::optional<Extent> Recycled::judge(const Block& block, const Samples& samples) {

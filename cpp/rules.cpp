@@ -56,10 +56,6 @@ Rules::Rules(const Config& config, Alphabet alphabet)
     }
 }
 
-Offset Rules::least_run(Offset period) const {
-    return std::max({config.min_repeats * period, (2 * period) + prices.third_copy, prices.run});
-}
-
 Rulebook::Rulebook(const Config& config) : text_(config, Alphabet::text), token_ids_(config, Alphabet::token_ids) {
     if (config.min_unit > config.max_unit) {
         throw std::invalid_argument("min_unit must be from 1 to max_unit (" + std::to_string(config.max_unit) +

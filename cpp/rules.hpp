@@ -1,7 +1,7 @@
 // A Config worked out for the signals: immutable, and shared by every stream that uses it.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <vector>
 
 #include "config.hpp"
@@ -21,7 +21,9 @@ struct Rules {
     Rules(const Config& config, Alphabet alphabet);
 
     // The length at which a run of this period fires if its unit has the lowest price.
-    [[nodiscard]] Offset least_run(Offset period) const;
+    [[nodiscard]] Offset least_run(Offset period) const {
+        return std::max({config.min_repeats * period, (2 * period) + prices.third_copy, prices.run});
+    }
 
     Config config;
     Alphabet alphabet;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "symbol.hpp"
 
@@ -13,7 +14,7 @@ namespace spinguard {
 }
 
 inline Symbol checked_token_id(std::int64_t id) {
-    if (id < 0 || id > kMaxTokenId) [[unlikely]] {
+    if (id < 0 || std::cmp_greater(id, kMaxTokenId)) [[unlikely]] {
         refuse_token_id(std::to_string(id));
     }
     return static_cast<Symbol>(id);

@@ -10,10 +10,12 @@
 namespace spinguard {
 namespace {
 
-// Evidence is counted in parts of a character. Text within kRecord characters after a number, list markers aside,
-// gets fewer: counting is often what was asked for.
+// Evidence is counted in parts of a character. Text gets fewer within kRecord characters after a number, list markers
+// aside, or after a pattern: a segment with kPatternLength characters for each different shingle. Counting, and long
+// rows of a few values, are often what was asked for.
+constexpr Offset kPatternLength = 3;
 constexpr Offset kParts = 7;
-constexpr Offset kNumberedParts = 2;
+constexpr Offset kDataParts = 2;
 constexpr Offset kRecord = 400;
 // A restatement with this many others among the last 32 segments opens the next kWatch characters to judgement.
 constexpr int kCompany = 3;
@@ -63,7 +65,9 @@ void Variation::add(const Block& block, const Block::Shingles& shingles, Segment
     open_.has_number |= (block.digit & ~block.leading_number & positions) != 0;
     open_.has_leading_number |= (block.leading_number & positions) != 0;
     open_.has_marker |= (block.marker_end & positions) != 0;
-    open_.tail = static_cast<std::uint32_t>(word_at(block.bytes_through(piece.end - 1) - 8) >> 32U);
+    for (int at = piece.first; at < piece.end && segmenter_.length() < Block::kShingle; ++at) {
+        open_.short_hash = (open_.short_hash * 0x01000193U) + block.symbols[at];
+    }
 
     // Only shingles that lie wholly within the segment count.
     const auto first = std::max<Offset>(piece.first, piece.end - segmenter_.length() + Block::kShingle - 1);
@@ -88,14 +92,14 @@ void Variation::add_numbers(const Block& block, Mask digits) {
     for (; digits != 0; digits &= digits - 1) {
         const std::uint8_t* const digit = block.bytes_through(first_of(digits)) - 1;
         const bool joined = (digit[-1] == '.' || digit[-1] == '-' || digit[-1] == ':') && Block::is_digit(digit[-2]);
-        open_.numbers.add_digit(*digit, joined || Block::is_digit(digit[-1]));
+        open_numbers_.add_digit(*digit, joined || Block::is_digit(digit[-1]));
     }
 }
 
 std::optional<Extent> Variation::close(Offset end) {
     const Offset length = segmenter_.length();
     if (length < Block::kShingle) {
-        const std::uint16_t shingle = hash_of(open_.tail >> (8 * static_cast<unsigned>(Block::kShingle - 1 - length)));
+        const std::uint16_t shingle = hash_of(open_.short_hash);
         add_to_set({&shingle, 1});
         open_.new_shingles += watched() ? familiar_.add({&shingle, 1}) : 0;
     }
@@ -103,6 +107,7 @@ std::optional<Extent> Variation::close(Offset end) {
     const auto extent = skipped ? std::nullopt : judge(end);
     segmenter_.clear();
     open_ = {};
+    open_numbers_ = {};
     return extent;
 }
 
@@ -113,7 +118,8 @@ std::optional<Extent> Variation::judge(Offset end) {
     }
     const auto restated = latest_restated(set_size);
     const bool numbered = open_.has_number || (open_.has_leading_number && !open_.has_marker);
-    numbered_until_ = numbered ? end + kRecord : numbered_until_;
+    const bool pattern = set_size * kPatternLength < segmenter_.length() - Block::kShingle;
+    data_until_ = numbered || pattern ? end + kRecord : data_until_;
     if (watched() || rules_.config.variation_literal) {
         start_ = evidence_ == 0 ? segmenter_.start() : start_;
         evidence_ = std::max<Offset>(0, evidence_after(restated));
@@ -127,10 +133,10 @@ std::optional<Extent> Variation::judge(Offset end) {
     sets_[next_] = open_.set;
     set_sizes_[next_] = static_cast<std::uint16_t>(set_size);
     if (watched()) {
-        numbers_[next_] = open_.numbers.values();
+        numbers_[next_] = open_numbers_.values();
     }
     size_ = std::max(size_, ++next_);
-    next_ = next_ == rules_.config.variation_window ? 0 : next_;
+    next_ = std::cmp_equal(next_, rules_.config.variation_window) ? 0 : next_;
 
     if (evidence_ >= std::max<Offset>(1, rules_.prices.variation * kParts) && restated && share_reached()) {
         return Extent{.start = start_, .end = end};
@@ -159,9 +165,9 @@ Offset Variation::evidence_after(std::optional<std::size_t> restated) {
     }
     // Counters move in the same directions from one restatement to the next. Data does not.
     bool new_data = false;
-    if (restated && !open_.numbers.empty()) {
-        const unsigned fallen = open_.numbers.fallen_since(numbers_[*restated]);
-        const std::uint16_t digits = hash_of(open_.numbers.hash());
+    if (restated && !open_numbers_.empty()) {
+        const unsigned fallen = open_numbers_.fallen_since(numbers_[*restated]);
+        const std::uint16_t digits = hash_of(open_numbers_.hash());
         new_data = std::exchange(fallen_, fallen) != fallen && familiar_.add({&digits, 1}) != 0;
     }
     familiar_.age(open_.new_shingles + unsigned{new_data});
@@ -172,7 +178,7 @@ Offset Variation::evidence_after(std::optional<std::size_t> restated) {
     if (new_data) {
         return evidence_ - (kNewDataPenalty * kParts);
     }
-    return evidence_ + (weight * (segmenter_.start() < numbered_until_ ? kNumberedParts : kParts));
+    return evidence_ + (weight * (segmenter_.start() < data_until_ ? kDataParts : kParts));
 }
 
 bool Variation::share_reached() const {
@@ -183,6 +189,13 @@ bool Variation::share_reached() const {
 void Variation::prefetch() const {
     constexpr std::size_t kUnusedSets = kMaxVariationWindow - kUsualVariationWindow;
     spinguard::prefetch(this, sizeof(*this) - sizeof familiar_ - sizeof numbers_ - (kUnusedSets * sizeof(ShingleSet)));
+}
+
+void Variation::prefetch_tables(Offset offset) const {
+    if (offset < watched_until_) {
+        spinguard::prefetch(&familiar_, sizeof familiar_);
+        spinguard::prefetch(&numbers_, kUsualVariationWindow * sizeof(Numbers::Values));
+    }
 }
 
 }  // namespace spinguard

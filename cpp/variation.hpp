@@ -26,8 +26,9 @@ public:
     // Judges a last segment that has no stop.
     std::optional<Extent> finish(Offset end);
 
-    // The memory that reading healthy text touches.
+    // The memory that every block touches, and what a block at `offset` touches besides.
     void prefetch() const;
+    void prefetch_tables(Offset offset) const;
 
 private:
     using ShingleSet = std::array<std::uint64_t, 4>;
@@ -35,13 +36,12 @@ private:
     // What is known of the segment being read.
     struct Open {
         ShingleSet set{};
-        // Its last bytes, which stand for it if it is shorter than a shingle.
-        std::uint32_t tail = 0;
+        // A hash of its symbols, while it is shorter than a shingle.
+        std::uint32_t short_hash = 0;
         std::uint32_t new_shingles = 0;
         bool has_number = false;
         bool has_leading_number = false;
         bool has_marker = false;
-        Numbers numbers;
     };
 
     std::optional<Extent> read_segments(const Block& block);
@@ -59,11 +59,12 @@ private:
     const Rules& rules_;
     Segmenter segmenter_;
     Open open_;
+    Numbers open_numbers_;
     Offset evidence_ = 0;
     Offset start_ = 0;
     Offset watched_until_ = 0;
-    // Until this offset, the text is part of a record with numbers in it.
-    Offset numbered_until_ = 0;
+    // Until this offset, the text is part of a record of data.
+    Offset data_until_ = 0;
     // Bit n says whether the segment n back restated another.
     std::uint32_t restating_ = 0;
     // Which numbers had fallen in the latest restatement.

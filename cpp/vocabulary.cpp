@@ -9,9 +9,10 @@ namespace {
 
 Vocabulary::Decoded decode(Vocabulary::Piece piece) {
     using Decoded = Vocabulary::Decoded;
+    constexpr std::size_t kLongest = (2 * Decoded::kHalf) - 1;
+    constexpr std::size_t kMaxBytes = 3 * kLongest;
     Decoded decoded{};
-    decoded.slots.back() = Decoded::kUnfit;
-    constexpr std::size_t kMaxBytes = 3 * Decoded::kCapacity;
+    decoded.halves.back().back() = Decoded::kUnfit;
     if (!piece || piece->size() > kMaxBytes) {
         return decoded;
     }
@@ -21,12 +22,12 @@ Vocabulary::Decoded decode(Vocabulary::Piece piece) {
     for (const char byte : *piece) {
         end = decoder.push(static_cast<std::uint8_t>(byte), end);
     }
-    const std::span<const Symbol> text(symbols.data(), end);
-    if (decoder.idle() && text.size() <= Decoded::kCapacity &&
-        std::all_of(text.begin(), text.end(), [](Symbol symbol) { return symbol <= 0xFFFF; })) {
-        std::transform(text.begin(), text.end(), decoded.slots.begin(),
-                       [](Symbol symbol) { return static_cast<std::uint16_t>(symbol); });
-        decoded.slots.back() = static_cast<std::uint16_t>(text.size());
+    const auto length = static_cast<std::size_t>(end - symbols.data());
+    if (decoder.idle() && length <= kLongest && *std::max_element(symbols.begin(), symbols.end()) <= 0xFFFF) {
+        for (std::size_t i = 0; i < length; ++i) {
+            decoded.halves[i / Decoded::kHalf][i % Decoded::kHalf] = static_cast<std::uint16_t>(symbols[i]);
+        }
+        decoded.halves.back().back() = static_cast<std::uint16_t>(length);
     }
     return decoded;
 }
@@ -34,7 +35,6 @@ Vocabulary::Decoded decode(Vocabulary::Piece piece) {
 }  // namespace
 
 Vocabulary::Vocabulary(std::span<const Piece> pieces) : starts_{0} {
-    decoded_.reserve(pieces.size());
     for (const Piece& piece : pieces) {
         decoded_.push_back(decode(piece));
         missing_.push_back(!piece);

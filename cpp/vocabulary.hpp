@@ -16,15 +16,16 @@ namespace spinguard {
 
 class Vocabulary {
 public:
-    // A piece decoded ahead of time, so that a token is one fixed-size copy.
-    struct Decoded {
-        static constexpr std::size_t kCapacity = 7;
+    // A piece decoded ahead of time, so that a token is one or two copies of a fixed size from one cache line.
+    struct alignas(32) Decoded {
         // The length for a piece that is missing, too long, or not whole characters of the basic plane.
         static constexpr std::uint16_t kUnfit = 0xFFFF;
-        // The symbols, and last their number.
-        std::array<std::uint16_t, kCapacity + 1> slots;
+        static constexpr std::size_t kHalf = 8;
 
-        [[nodiscard]] std::uint16_t length() const { return slots.back(); }
+        // The symbols, and last their number.
+        std::array<std::array<std::uint16_t, kHalf>, 2> halves;
+
+        [[nodiscard]] std::uint16_t length() const { return halves.back().back(); }
     };
 
     // An id without a piece is opaque, like an id past the table.

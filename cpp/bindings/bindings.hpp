@@ -19,11 +19,11 @@ namespace py = pybind11;
 // The base of every class that Python sees, Detection aside.
 struct Bound {};
 
-void bind_config(py::module_& module);
-void bind_detection(py::module_& module);
-void bind_vocabulary(py::module_& module);
-void bind_guard(py::module_& module);
-void bind_pool(py::module_& module);
+void bind_config(const py::module_& module);
+void bind_detection(const py::module_& module);
+void bind_vocabulary(const py::module_& module);
+void bind_guard(const py::module_& module);
+void bind_pool(const py::module_& module);
 
 // The arguments `config` and `vocabulary`, each of which may be None.
 std::shared_ptr<const Rulebook> rulebook_from(py::handle config);

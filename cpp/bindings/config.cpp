@@ -114,7 +114,7 @@ std::shared_ptr<const Rulebook> rulebook_from(py::handle config) {
     return config.cast<const PyConfig&>().rulebook;
 }
 
-void bind_config(py::module_& module) {
+void bind_config(const py::module_& module) {
     py::class_<PyConfig> type(module, "Config", "The validated fields behind spinguard.Config.");
     type.def(py::init(&make_config));
     type.attr("FIELDS") = field_names();

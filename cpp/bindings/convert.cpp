@@ -33,7 +33,7 @@ std::u32string code_points_from(py::handle text, std::string_view name) {
     }
     std::u32string code_points;
     for (Py_ssize_t i = 0; i < PyUnicode_GetLength(text.ptr()); ++i) {
-        code_points += PyUnicode_ReadChar(text.ptr(), i);
+        code_points += static_cast<char32_t>(PyUnicode_ReadChar(text.ptr(), i));
     }
     return code_points;
 }

@@ -42,7 +42,7 @@ py::tuple to_tuple(const Detection& self) { return {to_dict(self).attr("values")
 
 }  // namespace
 
-void bind_detection(py::module_& module) {
+void bind_detection(const py::module_& module) {
     py::class_<Detection>(module, "Detection", py::is_final(), "A loop: its kind, where it lies, and a sample of it.")
         .def(py::init(&make_detection), py::arg("kind"), py::arg("start"), py::arg("end"),
              py::arg("period") = py::none(), py::arg("repeats") = py::none(), py::arg("unit") = "")

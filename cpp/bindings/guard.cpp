@@ -92,7 +92,7 @@ private:
 
 // The method descriptor has checked the type of `self`. With one native base, the instance points to its value.
 StreamGuard& instance_of(PyObject* self) {
-    auto* instance = reinterpret_cast<py::detail::instance*>(self);
+    const auto* instance = reinterpret_cast<py::detail::instance*>(self);
     if (instance->simple_layout && instance->simple_holder_constructed) [[likely]] {
         return *static_cast<StreamGuard*>(instance->simple_value_holder[0]);
     }
@@ -124,7 +124,7 @@ std::array<PyMethodDef, 3> per_token_methods{{
 
 }  // namespace
 
-void bind_guard(py::module_& module) {
+void bind_guard(const py::module_& module) {
     py::class_<StreamGuard> type(module, "StreamGuard", "Watches one message for a loop.");
     type.def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
         .def("finish", &StreamGuard::finish, "End the message and judge what is still pending.")

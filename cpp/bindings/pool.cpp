@@ -122,7 +122,7 @@ private:
 
 }  // namespace
 
-void bind_pool(py::module_& module) {
+void bind_pool(const py::module_& module) {
     py::class_<GuardPool>(module, "GuardPool", "Watches many streams, with one call for each step of an engine.")
         .def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
         .def("open", &GuardPool::open, py::arg("config") = py::none(), "Start a stream, and return its slot.")

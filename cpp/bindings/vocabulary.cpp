@@ -52,7 +52,7 @@ std::shared_ptr<const Vocabulary> vocabulary_from(py::handle vocabulary) {
     return vocabulary.cast<const PyVocabulary&>().table;
 }
 
-void bind_vocabulary(py::module_& module) {
+void bind_vocabulary(const py::module_& module) {
     py::class_<PyVocabulary>(module, "Vocabulary", "The bytes of each token id. Immutable, and shared by all guards.")
         .def(py::init(&make_vocabulary), py::arg("pieces"))
         .def_static(

@@ -202,7 +202,8 @@ int run_scenario(std::span<const std::uint8_t> bytes) {
         guard.reset();
         for (std::size_t at = 0; at < utf8.size(); at += pieces.back()->size()) {
             ids.push_back(static_cast<std::int32_t>(pieces.size()));
-            guard.feed_utf8(*pieces.emplace_back(std::string_view(utf8).substr(at, random() % 12)));
+            guard.feed_utf8(
+                *pieces.emplace_back(std::string_view(utf8).substr(at, random() % (random() % 4 == 0 ? 50 : 12))));
         }
         EXPECT(verdict_of(guard) == verdict);
         check_pool(Pool(rulebook, std::make_shared<const Vocabulary>(pieces)), ids, verdict, random);

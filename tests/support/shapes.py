@@ -258,5 +258,7 @@ HEALTHY = {
     "translation-array": (40_000, translations),
     "case-by-case-thinking": (20_000, trials),
     "filler-with-progress": (40_000, lambda w: endless(lambda _: f"Hmm, hmm. Let me check. {w.sentence(7)}\n\n")),
+    "character-list": (20_000, lambda w: endless(lambda n: chr(0x4E00 + n) + "\n")),
+    "coin-flips": (10_000, lambda w: endless(lambda _: w.rng.choice("HT"))),
     "dna-repeat": (40_000, genome),
 }
