@@ -22,6 +22,24 @@ public:
           next_(band.first) {}
 
     bool advance() {
+        // Within an earlier flood of the tail's symbol, every period is a candidate, and needs no search.
+        if (const Offset period = next_, rest = earlier_run_end_ - period;
+            in_flood_ && period <= last_ && rest >= probe_ && rest != tail_run_) {
+            period_ = period;
+            matches_ = std::min(tail_run_, rest);
+            next_ = period + 1;
+            return true;
+        }
+        return search();
+    }
+
+    [[nodiscard]] Offset period() const { return period_; }
+    [[nodiscard]] Offset matches() const { return matches_; }
+
+private:
+    static constexpr Offset kSifted = 2048;
+
+    bool search() {
         while (next_sifted()) {
             measure(next_++);
             if (matches_ >= probe_) {
@@ -34,12 +52,6 @@ public:
         }
         return false;
     }
-
-    [[nodiscard]] Offset period() const { return period_; }
-    [[nodiscard]] Offset matches() const { return matches_; }
-
-private:
-    static constexpr Offset kSifted = 2048;
 
     bool next_sifted() {
         while (next_ <= last_) {
@@ -75,6 +87,7 @@ private:
             }
             known = std::min(tail_run_, matches_) - step;
         }
+        in_flood_ = known >= step && step == 1 && tail_run_ >= probe_;
         if (known >= step) {
             // The tail and the text a period before it are both runs of one unit. They agree until the shorter ends.
             if (period + step > earlier_run_end_) {
@@ -99,6 +112,7 @@ private:
     Offset step_ = 0;
     Offset tail_run_ = 0;
     Offset earlier_run_end_ = 0;
+    bool in_flood_ = false;
     Offset sifted_first_ = 0;
     Offset sifted_end_ = 0;
     std::array<std::uint8_t, kSifted + History::kOverrun> hits_;  // Written by sift before it is read.
@@ -141,7 +155,7 @@ std::optional<Periodic::Run> Periodic::look(const Band& band, Watch& watch, cons
             matches = std::max(matches, recall(watch.live, period) + now - watch.last_wake);
         }
         const Offset length = period + matches;
-        if (length + nap > rules_.least_run(period)) {
+        if (matches + nap > period && length + nap > rules_.least_run(period)) {
             const Offset missing = price.of(period) - length;
             if (missing <= 0) {
                 return Run{.period = period, .length = length};

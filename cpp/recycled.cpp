@@ -19,7 +19,7 @@ constexpr Offset kParts = 16;
 // What a new column takes away.
 constexpr Offset kPenalty = 48;
 // The most columns that one sample speaks for.
-constexpr Offset kMaxGap = 64;
+constexpr Offset kMaxGap = 128;
 
 // Healthy answers often hold a second copy of a passage, text without letters, and rows that repeat tightly.
 Offset worth_of(unsigned seen, bool has_letters, bool tight) {
@@ -56,7 +56,7 @@ void Recycled::take_samples(const Block& block, Samples& samples) {
         muted |= below_any(end) & ~below(first_of(ends));
         muted_ = below_any(end - block.size);
     }
-    samples.positions = mask_of(chosen) & below(block.size) & ~muted;
+    samples.positions = fill_gaps(block, mask_of(chosen) & below(block.size)) & ~muted;
 
     std::uint64_t* hash = samples.hashes.data();
     for (Mask rest = samples.positions; rest != 0; rest &= rest - 1) {
@@ -66,6 +66,15 @@ void Recycled::take_samples(const Block& block, Samples& samples) {
         *hash = mix(word_at(end - (kWindow / 2)) + std::rotl(older * 0xBF58476D1CE4E5B9ULL, 32));
         spinguard::prefetch(&bucket_of(*hash++));
     }
+}
+
+// Text of a few words may choose no position at all. After 64 symbols without one, each multiple of 64 stands in.
+Mask Recycled::fill_gaps(const Block& block, Mask chosen) {
+    const auto stand_in = static_cast<int>(-static_cast<std::uint64_t>(block.offset) % kMaskBits);
+    const bool needed = stand_in < std::min(block.size, first_of(chosen)) && unchosen_ + stand_in >= kMaskBits;
+    unchosen_ =
+        std::min(kMaskBits, (chosen == 0 ? unchosen_ : 0) + block.size - static_cast<int>(std::bit_width(chosen)));
+    return chosen | (Mask{needed} << stand_in);
 }
 
 std::optional<Extent> Recycled::weigh_samples(const Block& block, const Samples& samples) {

@@ -52,6 +52,7 @@ private:
     };
 
     void take_samples(const Block& block, Samples& samples);
+    Mask fill_gaps(const Block& block, Mask chosen);
     std::optional<Extent> weigh_samples(const Block& block, const Samples& samples);
     void weigh(std::uint64_t hash, unsigned seen, const Mark& mark, const Mark& previous, const Mark& last_new);
     std::optional<Extent> flood_in(const Block& block);
@@ -66,6 +67,8 @@ private:
     Mark last_new_;
     // The positions of the next block that a list marker still mutes.
     Mask muted_ = 0;
+    // The symbols since the last chosen position, up to 64, and since the last one that is not blank.
+    int unchosen_ = 0;
     Offset blanks_ = 0;
     Offset evidence_ = 0;
     Offset start_ = 0;
