@@ -61,7 +61,7 @@ def cost(text: workload.Text, path: Path) -> None:
     right.set(xlabel="streams, one token each a step")
     for axes in (left, right):
         axes.set_ylim(bottom=1)
-        axes.legend()
+        axes.legend(loc="center right")
         axes.grid(alpha=0.3)
     figure.savefig(path, dpi=110)
 

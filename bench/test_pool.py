@@ -28,6 +28,7 @@ def test_pool_step(benchmark, report, texts, vocabulary, ids):
     times = benchmark.pedantic(engine.run, (2000,))
     report(times.mean() / STREAMS, detail="mean per token")
     report_tail(report, times, "20,000 characters in")
+    report(from_the_start[0], np.median(times), "median step", "first step")
     report_tail(report, from_the_start[:1000], "first 1,000 steps")
     assert engine.stopped_share() < 0.05
 

@@ -27,14 +27,17 @@ public:
     static Block take(Arena* arena, std::size_t bytes);
 
 private:
-    struct FreeChunk {
+    struct Unmap {
+        std::size_t bytes;
         void operator()(std::byte* chunk) const noexcept;
     };
+    using Chunk = std::unique_ptr<std::byte, Unmap>;
+
     void grow();
 
     std::size_t block_bytes_;
     std::size_t block_count_ = 0;
-    std::vector<std::unique_ptr<std::byte, FreeChunk>> chunks_;
+    std::vector<Chunk> chunks_;
     // Has room for every block, so that releasing one cannot fail.
     std::vector<std::byte*> free_;
 };

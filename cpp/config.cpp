@@ -13,9 +13,9 @@ constexpr std::array<Prices, 3> kTextPrices{{
 }};
 // Raw ids have no sentences and no whitespace, so three of the prices are never asked.
 constexpr std::array<Prices, 3> kTokenPrices{{
-    {  700,        150,  1500,      0, 16000,         0,     4500,    50,      1},
-    {  400,         50,   900,      0, 12000,         0,     2600,    50,      1},
-    {  150,         10,   400,      0,  8000,         0,     2200,    50,      1},
+    {  700,        150,  1500,      0, 16000,         0,     3500,    50,      1},
+    {  400,         50,   900,      0, 12000,         0,     1800,    50,      1},
+    {  150,         10,   400,      0,  8000,         0,     1600,    50,      1},
 }};
 // clang-format on
 

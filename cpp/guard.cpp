@@ -23,7 +23,6 @@ std::size_t Guard::detector_bytes(const Rulebook& rulebook) {
 void Guard::reserve() {
     if (!memory_) {
         memory_ = Arena::take(arena_, detector_bytes(*rulebook_));
-        *memory_ = {};  // The page fault falls here, and not in a feed.
     }
 }
 

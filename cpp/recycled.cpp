@@ -121,7 +121,9 @@ void Recycled::weigh(std::uint64_t hash, unsigned seen, const Mark& mark, const 
         evidence_ = std::max<Offset>(0, evidence_ - (gap * kPenalty));
     } else if (past_grace) {
         start_ = evidence_ == 0 ? last_new.offset : start_;
-        evidence_ += gap * worth_of(seen, mark.letters != previous.letters, is_tight(hash));
+        // Raw ids do not show their letters. Among them, a tight repeat is most likely a grid.
+        const bool tight = is_tight(hash);
+        evidence_ += gap * worth_of(seen, raw_ids_ ? !tight : mark.letters != previous.letters, tight);
     }
 }
 

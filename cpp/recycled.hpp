@@ -23,7 +23,7 @@ public:
         std::array<std::uint64_t, kBlock> hashes;
     };
 
-    explicit Recycled(const Rules& rules) : prices_(rules.prices) {}
+    explicit Recycled(const Rules& rules) : prices_(rules.prices), raw_ids_(rules.alphabet == Alphabet::token_ids) {}
 
     // A block is taken in two steps, so that the table can be fetched while other work goes on.
     void sample(const Block& block, Samples& samples);
@@ -62,6 +62,7 @@ private:
     bool is_tight(std::uint64_t hash);
 
     const Prices& prices_;
+    bool raw_ids_;
     Mark block_start_;
     Mark previous_;
     Mark last_new_;

@@ -14,7 +14,8 @@
 namespace spinguard::bindings {
 namespace {
 
-class StreamGuard : Bound {
+// Aligned, so that what every token reads is one cache line.
+class alignas(kCacheLine) StreamGuard : Bound {
 public:
     StreamGuard(py::handle config, py::handle vocabulary)
         : guard_(rulebook_from(config), vocabulary_from(vocabulary)) {}
