@@ -12,9 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from spinguard.config import Config
-
 from spinguard._options import check_names, check_type
+from spinguard.config import Config
 from spinguard.policy.config import Policy
 from spinguard.tools.config import ToolConfig
 
