@@ -94,11 +94,13 @@ void Guard::flush() {
     }
 }
 
-// Among thousands of guards, the detector is not in the cache. Asked for at once, its parts arrive together.
-void Guard::fetch_and_flush() {
+// Among thousands of guards, the detector is not in the cache. So the last calls before a flush already ask for it.
+void Guard::fetch_or_flush() {
     prefetch_state();
-    prefetch_tables();
-    flush();
+    if (needs_flush()) {
+        prefetch_tables();
+        flush();
+    }
 }
 
 void Guard::consume(std::uint32_t count) {

@@ -38,9 +38,8 @@ public:
     void feed_utf8(std::string_view bytes);
     // `id` is at most kMaxTokenId.
     void feed_token(Symbol id) {
-        if (push_token(id)) {
-            fetch_and_flush();
-        }
+        push_token(id);
+        flush_if_due();
     }
     // Throws std::invalid_argument, and changes nothing, if an id is out of range.
     template <class Id>
@@ -95,7 +94,12 @@ private:
     bool open_for_whole_characters();
     void push_token_slowly(Symbol id);
     void advance_to(const Symbol* end);
-    void fetch_and_flush();
+    void flush_if_due() {
+        if (fill_ + kStride >= limit_) {
+            fetch_or_flush();
+        }
+    }
+    void fetch_or_flush();
     void consume(std::uint32_t count);
     void latch(std::unique_ptr<Detection> detection);
 
@@ -172,9 +176,7 @@ inline bool Guard::push_token(Symbol id) {
 
 inline void Guard::advance_to(const Symbol* end) {
     fill_ = static_cast<std::uint32_t>(end - pending_.data());
-    if (needs_flush()) {
-        fetch_and_flush();
-    }
+    flush_if_due();
 }
 
 }  // namespace spinguard
