@@ -52,6 +52,7 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
         self._looping: set[int] = set()
         self._step_slots: list[int] = []
         self._step_ids: list[int] = []
+        self._vllm_hook = super()._update_request_with_output  # Looked up once, and not for every token.
         self.guard_faults = 0
         logger.info(
             "spinguard is %s, on %s, with %r",
@@ -77,7 +78,7 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
     def _update_request_with_output(
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
     ) -> tuple[list[int], bool]:
-        new_token_ids, stopped = super()._update_request_with_output(request, new_token_ids, is_stale)
+        new_token_ids, stopped = self._vllm_hook(request, new_token_ids, is_stale)
         try:
             slot = self._slots.get(request.request_id, _NEW)
             if stopped:
