@@ -24,12 +24,6 @@ SDK_ERRORS = (openai.APIError, anthropic.APIError)
 
 
 @pytest.fixture(scope="module")
-def upstream():
-    with Upstream() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def proxy(upstream):
     with serving(Proxy(upstream.url)) as url:
         yield url

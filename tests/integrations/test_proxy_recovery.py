@@ -9,7 +9,7 @@ from spinguard.integrations.proxy import Proxy
 from support import events
 from support.clients import call, client, text_of
 from support.events import ARGUMENTS, LOOP, PROSE, chat, chunk, frames, parse
-from support.servers import Upstream, answers, fetch, request, serving, streams
+from support.servers import answers, fetch, request, serving, streams
 
 CHAT = "chat/completions"
 WHOLE = {"model": "m", "messages": [{"role": "user", "content": "Go on."}], "seed": 1}
@@ -19,12 +19,6 @@ GOOD = chat([("reasoning", "Think."), ("answer", PROSE), ("tool", ARGUMENTS), ("
 
 def loops_in(channel):
     return streams(frames(events.looping(CHAT, channel, size=100))[:-4], then="stall")
-
-
-@pytest.fixture(scope="module")
-def upstream():
-    with Upstream() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
