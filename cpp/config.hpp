@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "symbol.hpp"
+#include "text/symbol.hpp"
 
 namespace spinguard {
 
@@ -40,6 +40,8 @@ struct Config {
     bool variation_literal = false;
 
     bool recycled = true;
+    bool counting = true;
+    bool salad = true;
 };
 
 template <class T>
@@ -69,10 +71,12 @@ void for_each_field(const Visit& visit) {
     visit("variation_span", &Config::variation_span, kSpan);
     visit("variation_literal", &Config::variation_literal);
     visit("recycled", &Config::recycled);
+    visit("counting", &Config::counting);
+    visit("salad", &Config::salad);
 }
 
 // How much evidence each signal needs, in symbols.
-struct Prices {
+struct Thresholds {
     // The shortest periodic run of a unit that says something.
     Offset run;
     // How far a run must reach into its third copy. Answers do quote a passage twice in a row.
@@ -93,6 +97,6 @@ struct Prices {
     Offset blanks;
 };
 
-Prices prices_of(const Config& config, Alphabet alphabet);
+Thresholds thresholds_of(const Config& config, Alphabet alphabet);
 
 }  // namespace spinguard

@@ -5,14 +5,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "symbol.hpp"
+#include "text/symbol.hpp"
 
 namespace spinguard {
 
 // Of two detections with one `end`, the kind listed first wins.
-enum class Kind : std::uint8_t { periodic, variation, recycled, tool };
-constexpr std::array<std::string_view, 4> kKindNames{"periodic", "variation", "recycled", "tool"};
+enum class Kind : std::uint8_t { periodic, variation, recycled, counting, salad, tool };
+constexpr std::array<std::string_view, 6> kKindNames{"periodic", "variation", "recycled", "counting", "salad", "tool"};
 
 // The most characters in a detection's sample.
 constexpr Offset kMaxSample = 200;
@@ -27,5 +28,8 @@ struct Detection {
 
     bool operator==(const Detection&) const = default;
 };
+
+// In the order of `end`, and then of `kind`.
+using Detections = std::vector<Detection>;
 
 }  // namespace spinguard

@@ -3,22 +3,26 @@
 #include <algorithm>
 #include <string>
 
-#include "prefetch.hpp"
+#include "support/prefetch.hpp"
 
 namespace spinguard {
 
 Detector::Detector(const Rules& rules, std::uint8_t* memory, unsigned phase)
     : rules_(rules), history_(memory, rules.history), periodic_(rules, phase), variation_(rules), recycled_(rules) {}
 
-std::unique_ptr<Detection> Detector::consume(std::span<const Symbol> symbols) {
+Detections Detector::consume(std::span<const Symbol> symbols) {
     const auto fuzzy = read(symbols);
     position_ += std::ssize(symbols);
-    if (position_ == periodic_.due() && (!fuzzy || fuzzy->second.end == position_)) {
-        if (const auto run = periodic_.wake(history_)) {
-            return describe(*run);
+    Detections found;
+    if (fuzzy) {
+        found.push_back(describe(fuzzy->first, fuzzy->second));
+    }
+    if (position_ == periodic_.due()) {
+        if (const auto run = periodic_.scan(history_)) {
+            found.insert(fuzzy && fuzzy->second.end == position_ ? found.begin() : found.end(), describe(*run));
         }
     }
-    return fuzzy ? describe(fuzzy->first, fuzzy->second) : nullptr;
+    return found;
 }
 
 std::optional<std::pair<Kind, Extent>> Detector::read(std::span<const Symbol> symbols) {
@@ -41,33 +45,32 @@ std::optional<std::pair<Kind, Extent>> Detector::read(std::span<const Symbol> sy
     return varied ? std::optional(std::pair(Kind::variation, *varied)) : std::nullopt;
 }
 
-std::unique_ptr<Detection> Detector::finish() {
+Detections Detector::finish() {
     const auto varied = variation_.finish(position_);
-    return varied ? describe(Kind::variation, *varied) : nullptr;
+    return varied ? Detections{describe(Kind::variation, *varied)} : Detections{};
 }
 
 // The sample is the start of the first copy, read from the last copy, where it lies rotated.
-std::unique_ptr<Detection> Detector::describe(Periodic::Run run) const {
+Detection Detector::describe(Periodic::Run run) const {
     std::u32string unit;
     for (Offset i = 0; i < std::min(run.period, kMaxSample); ++i) {
         add_to_sample(unit, (run.length - 1 - i) % run.period);
     }
-    return std::make_unique<Detection>(Detection{.kind = Kind::periodic,
-                                                 .start = position_ - run.length,
-                                                 .end = position_,
-                                                 .period = run.period,
-                                                 .repeats = run.length / run.period,
-                                                 .unit = unit});
+    return {.kind = Kind::periodic,
+            .start = position_ - run.length,
+            .end = position_,
+            .period = run.period,
+            .repeats = run.length / run.period,
+            .unit = unit};
 }
 
 // The sample is the end of the evidence.
-std::unique_ptr<Detection> Detector::describe(Kind kind, Extent extent) const {
+Detection Detector::describe(Kind kind, Extent extent) const {
     std::u32string unit;
     for (Offset offset = std::max(extent.start, extent.end - kMaxSample); offset < extent.end; ++offset) {
         add_to_sample(unit, position_ - 1 - offset);
     }
-    return std::make_unique<Detection>(
-        Detection{.kind = kind, .start = extent.start, .end = extent.end, .period = {}, .repeats = {}, .unit = unit});
+    return {.kind = kind, .start = extent.start, .end = extent.end, .period = {}, .repeats = {}, .unit = unit};
 }
 
 // Raw ids are written as numbers between spaces, while there is room for the longest.

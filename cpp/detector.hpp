@@ -4,18 +4,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 
-#include "block.hpp"
 #include "detection.hpp"
-#include "history.hpp"
-#include "periodic.hpp"
-#include "recycled.hpp"
 #include "rules.hpp"
-#include "variation.hpp"
+#include "signals/periodic.hpp"
+#include "signals/recycled.hpp"
+#include "signals/variation.hpp"
+#include "text/block.hpp"
+#include "text/history.hpp"
 
 namespace spinguard {
 
@@ -24,10 +23,11 @@ public:
     // `memory` has History::bytes_for(rules.history) bytes. It and `rules` outlive the detector.
     Detector(const Rules& rules, std::uint8_t* memory, unsigned phase);
 
-    // Takes 1 to room() symbols, and returns the detection with the smallest end among them. It reads kBlock symbols
-    // of the buffer, whatever their number.
-    std::unique_ptr<Detection> consume(std::span<const Symbol> symbols);
-    std::unique_ptr<Detection> finish();
+    // Takes 1 to room() symbols, and returns the detections that end among them. It reads kBlock symbols of the
+    // buffer, whatever their number. A detection does not stop the detector: a loop that goes on is reported again and
+    // again, with the same start, so a caller may overrule a detection and read on.
+    Detections consume(std::span<const Symbol> symbols);
+    Detections finish();
 
     [[nodiscard]] Offset position() const { return position_; }
     // The size of the next block. Blocks end where the periodic signal is due, so that it is never late.
@@ -43,8 +43,8 @@ public:
 private:
     // Adds the block to the history, and returns what the fuzzy signals find in it.
     std::optional<std::pair<Kind, Extent>> read(std::span<const Symbol> symbols);
-    [[nodiscard]] std::unique_ptr<Detection> describe(Periodic::Run run) const;
-    [[nodiscard]] std::unique_ptr<Detection> describe(Kind kind, Extent extent) const;
+    [[nodiscard]] Detection describe(Periodic::Run run) const;
+    [[nodiscard]] Detection describe(Kind kind, Extent extent) const;
     void add_to_sample(std::u32string& sample, Offset age) const;
 
     const Rules& rules_;

@@ -114,9 +114,9 @@ void Guard::consume(std::uint32_t count) {
     }
 }
 
-void Guard::latch(std::unique_ptr<Detection> detection) {
-    if (detection) {
-        detection_ = std::move(detection);
+void Guard::latch(Detections found) {
+    if (!found.empty()) {
+        detection_ = std::make_unique<Detection>(std::move(found.front()));
         state_ = State::fired;
     }
 }

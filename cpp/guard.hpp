@@ -12,14 +12,14 @@
 #include <span>
 #include <string_view>
 
-#include "arena.hpp"
 #include "detection.hpp"
 #include "detector.hpp"
-#include "prefetch.hpp"
 #include "rules.hpp"
-#include "token_id.hpp"
-#include "utf8.hpp"
-#include "vocabulary.hpp"
+#include "support/arena.hpp"
+#include "support/prefetch.hpp"
+#include "text/token_id.hpp"
+#include "text/utf8.hpp"
+#include "text/vocabulary.hpp"
 
 namespace spinguard {
 
@@ -101,7 +101,7 @@ private:
     }
     void fetch_or_flush();
     void consume(std::uint32_t count);
-    void latch(std::unique_ptr<Detection> detection);
+    void latch(Detections found);
 
     // While the stream is open and no flush is due, fill_ < limit_ <= kBlock.
     std::uint32_t fill_ = 0;

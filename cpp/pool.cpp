@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "prefetch.hpp"
+#include "support/prefetch.hpp"
 
 namespace spinguard {
 namespace {

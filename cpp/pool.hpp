@@ -8,9 +8,9 @@
 #include <span>
 #include <vector>
 
-#include "arena.hpp"
 #include "guard.hpp"
-#include "token_id.hpp"
+#include "support/arena.hpp"
+#include "text/token_id.hpp"
 
 namespace spinguard {
 

@@ -6,17 +6,17 @@
 #include <stdexcept>
 #include <string>
 
-#include "block.hpp"
 #include "detection.hpp"
+#include "text/block.hpp"
 
 namespace spinguard {
 namespace {
 
-// A longer probe leaves fewer candidates to remember, and takes that much from the nap.
+// A longer probe leaves fewer candidates to remember, and takes that much from the interval.
 constexpr Offset kMaxProbe = 128;
 
 // History beyond the longest unit buys sleep. It grows with the unit, so the cost per symbol does not.
-Offset longest_nap(const Config& config) { return std::max<Offset>(448, config.max_unit / 10); }
+Offset longest_interval(const Config& config) { return std::max<Offset>(448, config.max_unit / 10); }
 
 Band plan_band(const Rules& rules, Offset first, Offset last) {
     Offset matches = std::numeric_limits<Offset>::max();
@@ -24,8 +24,10 @@ Band plan_band(const Rules& rules, Offset first, Offset last) {
         matches = std::min(matches, rules.least_run(period) - period);
     }
     const Offset probe = std::clamp<Offset>(matches / 2, 1, kMaxProbe);
-    return {
-        .first = first, .last = last, .probe = probe, .nap = std::min(matches - probe + 1, longest_nap(rules.config))};
+    return {.first = first,
+            .last = last,
+            .probe = probe,
+            .interval = std::min(matches - probe + 1, longest_interval(rules.config))};
 }
 
 // Bands double in width. Neighbours that would wake about as often become one.
@@ -33,9 +35,9 @@ std::vector<Band> plan_bands(const Rules& rules) {
     std::vector<Band> bands;
     for (Offset first = rules.config.min_unit; first <= rules.config.max_unit; first *= 2) {
         const Band band = plan_band(rules, first, std::min((2 * first) - 1, rules.config.max_unit));
-        if (!bands.empty() && bands.back().probe == band.probe && band.nap < 2 * bands.back().nap) {
+        if (!bands.empty() && bands.back().probe == band.probe && band.interval < 2 * bands.back().interval) {
             bands.back().last = band.last;
-            bands.back().nap = std::min(bands.back().nap, band.nap);
+            bands.back().interval = std::min(bands.back().interval, band.interval);
         } else {
             bands.push_back(band);
         }
@@ -48,11 +50,11 @@ std::vector<Band> plan_bands(const Rules& rules) {
 Rules::Rules(const Config& config, Alphabet alphabet)
     : config(config),
       alphabet(alphabet),
-      prices(prices_of(config, alphabet)),
+      thresholds(thresholds_of(config, alphabet)),
       history(kMaxSample + static_cast<Offset>(kBlock)) {
     if (config.periodic) {
         bands = plan_bands(*this);
-        history = config.max_unit + kMaxProbe + longest_nap(config);
+        history = config.max_unit + kMaxProbe + longest_interval(config);
     }
 }
 

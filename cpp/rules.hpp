@@ -9,12 +9,12 @@
 namespace spinguard {
 
 // Periods that are looked at together. A look notes the periods whose last `probe` symbols match; no other period of
-// the band can fire within the next `nap` symbols.
+// the band can fire within the next `interval` symbols.
 struct Band {
     Offset first;
     Offset last;
     Offset probe;
-    Offset nap;
+    Offset interval;
 };
 
 struct Rules {
@@ -22,12 +22,12 @@ struct Rules {
 
     // The length at which a run of this period fires if its unit has the lowest price.
     [[nodiscard]] Offset least_run(Offset period) const {
-        return std::max({config.min_repeats * period, (2 * period) + prices.third_copy, prices.run});
+        return std::max({config.min_repeats * period, (2 * period) + thresholds.third_copy, thresholds.run});
     }
 
     Config config;
     Alphabet alphabet;
-    Prices prices;
+    Thresholds thresholds;
     std::vector<Band> bands;
     // How many symbols a stream keeps. It is the same for both alphabets.
     Offset history;

@@ -29,6 +29,8 @@ def test_a_quotation_is_a_short_inert_literal_of_the_start(text, limit, ascii_on
         (Detection("tool", 0, 5, 1, 5, "abc\n"), "the same tool call made 5 times"),
         (Detection("tool", 0, 7, 3, 3, "abc\n"), "a cycle of 3 tool calls made 3 times"),
         (Detection("recycled", 0, 900, unit="abc\n"), "earlier text recycled at length"),
+        (Detection("counting", 0, 900, unit="abc\n"), "the same text with only its numbers changing"),
+        (Detection("salad", 0, 900, unit="abc\n"), "words without end that form no sentence"),
     ],
 )
 def test_a_description_holds_model_text_only_when_asked(hit, said):

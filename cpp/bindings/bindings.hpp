@@ -10,7 +10,7 @@
 
 #include "../detection.hpp"
 #include "../rules.hpp"
-#include "../vocabulary.hpp"
+#include "../text/vocabulary.hpp"
 
 namespace spinguard::bindings {
 

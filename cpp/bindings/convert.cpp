@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "../token_id.hpp"
+#include "../text/token_id.hpp"
 
 namespace spinguard::bindings {
 

@@ -6,7 +6,7 @@
 
 #include <mutex>
 
-#include "../token_id.hpp"
+#include "../text/token_id.hpp"
 #include "bindings.hpp"
 #include "convert.hpp"
 #include "exclusive.hpp"

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 _Chunk: TypeAlias = str | bytes | bytearray | memoryview
 _Ids: TypeAlias = Sequence[int] | NDArray[np.int32] | NDArray[np.int64]
 _Slots: TypeAlias = Sequence[int] | NDArray[np.int64]
-_Kind: TypeAlias = Literal["periodic", "variation", "recycled", "tool"]
+_Kind: TypeAlias = Literal["periodic", "variation", "recycled", "counting", "salad", "tool"]
 
 class Config:
     FIELDS: ClassVar[tuple[str, ...]]
@@ -44,6 +44,10 @@ class Config:
     def variation_literal(self) -> bool: ...
     @property
     def recycled(self) -> bool: ...
+    @property
+    def counting(self) -> bool: ...
+    @property
+    def salad(self) -> bool: ...
 
 @final
 class Detection:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any, NoReturn
 
-_PLAIN_PERIODICITY = {"min_span": 0, "variation": False, "recycled": False}
+_PLAIN_PERIODICITY = {"min_span": 0, "variation": False, "recycled": False, "counting": False, "salad": False}
 
 PRESETS: dict[str, dict[str, object]] = {
     "pi-no-spin": {
@@ -47,7 +47,10 @@ class Config(_core.Config):
             raise ValueError(f"preset must be one of {', '.join(map(repr, PRESETS))}, not {preset!r:.60}")
         if hasattr(self, "_given"):
             raise AttributeError("a Config is frozen; use replace() for a changed copy")
-        super().__init__(**{**(PRESETS[preset] if preset else {}), **fields})
+        chosen = {**(PRESETS[preset] if preset else {}), **fields}
+        # Whoever switches both of these off asks for exact repetition alone, unless they name another kind.
+        fuzzy = chosen.get("variation") is not False or chosen.get("recycled") is not False
+        super().__init__(**{"counting": fuzzy, "salad": fuzzy, **chosen})
         given = {name: getattr(self, name) for name in fields}
         object.__setattr__(self, "_given", {"preset": preset, **given} if preset else given)
 

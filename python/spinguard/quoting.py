@@ -11,6 +11,8 @@ _WITHOUT_PERIOD = {
     "periodic": "the same text again and again",
     "variation": "near-identical sentences again and again",
     "recycled": "earlier text recycled at length",
+    "counting": "the same text with only its numbers changing",
+    "salad": "words without end that form no sentence",
     "tool": "tool calls that bring nothing new",
 }
 

@@ -85,3 +85,20 @@ def test_a_detection_is_an_immutable_value():
     assert (hit.loop_start, Detection("recycled", 3, 9).loop_start) == (5, 3)
     with pytest.raises(AttributeError):
         hit.end = 4
+
+
+@pytest.mark.parametrize(
+    ("config", "switches"),
+    [
+        (Config(), (True, True)),
+        (Config(recycled=False), (True, True)),
+        (Config(counting=False), (False, True)),
+        (Config.from_dict({"variation": False, "recycled": False}), (False, False)),
+        (Config(variation=False, recycled=False, salad=True), (False, True)),
+        (Config.preset("pi-no-spin"), (False, False)),
+        (Config.preset("pi-repetition-guard"), (False, False)),
+        (Config.vllm(8, 2, 3), (False, False)),
+    ],
+)
+def test_counting_and_salad_are_on_unless_a_config_asks_for_other_rules(config, switches):
+    assert (config.counting, config.salad) == switches

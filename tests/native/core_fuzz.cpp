@@ -1,7 +1,7 @@
 #include <cstddef>
 
 #include "scenario.hpp"
-#include "simd.hpp"
+#include "support/simd.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     const auto paths = spinguard::simd::paths();

@@ -7,7 +7,7 @@
 
 #include "guard.hpp"
 #include "scenario.hpp"
-#include "simd.hpp"
+#include "support/simd.hpp"
 
 namespace {
 

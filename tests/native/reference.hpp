@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "periodic.hpp"
 #include "rules.hpp"
-#include "unit_price.hpp"
+#include "signals/periodic.hpp"
+#include "signals/required_length.hpp"
 
 namespace spinguard::reference {
 
@@ -27,7 +27,7 @@ inline bool is_copies_of_one_word(std::span<const Symbol> unit, Alphabet alphabe
     return false;
 }
 
-inline Offset price_of(std::span<const Symbol> unit, const Rules& rules) {
+inline Offset required_length(std::span<const Symbol> unit, const Rules& rules) {
     const auto any = [&](Traits traits) {
         return std::any_of(unit.begin(), unit.end(), [&](Symbol s) { return (traits_of(s) & traits) != 0; });
     };
@@ -36,18 +36,18 @@ inline Offset price_of(std::span<const Symbol> unit, const Rules& rules) {
     const bool blank = all([](Symbol s) { return (traits_of(s) & trait::blank) != 0; });
     const bool ignored = all([&](Symbol s) { return rules.config.ignore_chars.find(s) != std::u32string::npos; });
     if (text && (ignored || (blank && rules.config.ignore_blank))) {
-        return UnitPrice::kNever;
+        return RequiredLength::kNever;
     }
-    const Prices& prices = rules.prices;
+    const Thresholds& thresholds = rules.thresholds;
     const Offset least = rules.least_run(std::ssize(unit));
     const bool words =
         text ? any(trait::letter) || (any(trait::digit) && any(trait::arithmetic))
              : std::set(unit.begin(), unit.end()).size() > std::clamp<std::size_t>(unit.size() / 4, 8, 16);
     if (!words) {
-        return std::max(least, std::clamp<Offset>(100 * std::ssize(unit), prices.flood, prices.grid));
+        return std::max(least, std::clamp<Offset>(100 * std::ssize(unit), thresholds.flood, thresholds.grid));
     }
     if (is_copies_of_one_word(unit, rules.alphabet)) {
-        return std::max(least, any(trait::stop | trait::soft_stop) ? prices.filler : prices.flood);
+        return std::max(least, any(trait::stop | trait::soft_stop) ? thresholds.filler : thresholds.flood);
     }
     return least;
 }
@@ -69,7 +69,7 @@ inline std::optional<Hit> first_run(std::span<const Symbol> text, const Rules& r
                 continue;
             }
             if (length == rules.least_run(period)) {
-                price[period] = price_of(text.subspan(i + 1 - period, period), rules);
+                price[period] = required_length(text.subspan(i + 1 - period, period), rules);
             }
             if (length == price[period]) {
                 return Hit{.end = i + 1, .run = {.period = period, .length = length}};

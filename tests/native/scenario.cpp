@@ -103,13 +103,13 @@ Verdict symbol_by_symbol(const Text& text, const Rules& rules) {
     std::vector<std::uint8_t> memory(History::bytes_for(rules.history));
     const auto detector = std::make_unique<Detector>(rules, memory.data(), 0);
     std::array<Symbol, kBlock> buffer{};
-    std::unique_ptr<Detection> detection;
-    for (std::size_t i = 0; i < text.size() && !detection; ++i) {
+    Detections found;
+    for (std::size_t i = 0; i < text.size() && found.empty(); ++i) {
         buffer[0] = text[i];
-        detection = detector->consume(std::span(buffer).first(1));
+        found = detector->consume(std::span(buffer).first(1));
     }
-    detection = detection ? std::move(detection) : detector->finish();
-    return detection ? Verdict(*detection) : std::nullopt;
+    found = found.empty() ? detector->finish() : found;
+    return found.empty() ? std::nullopt : Verdict(found.front());
 }
 
 void check_against_reference(const Verdict& verdict, const Text& text, const Rules& rules) {

@@ -64,9 +64,9 @@ def test_a_caller_without_attempts_left_gets_no_steer():
 
 
 def test_each_kind_of_loop_has_its_own_steer_which_says_to_act():
-    kinds = "periodic", "variation", "recycled", "tool"
+    kinds = "periodic", "variation", "recycled", "counting", "salad", "tool"
     messages = {Supervisor().on_detection(Detection(kind, 0, 9)).message for kind in kinds}
-    assert len(messages) == 4
+    assert len(messages) == len(kinds)
     assert all("carry it out" in message for message in messages)
 
 

@@ -18,6 +18,14 @@ WORDING = {
     "periodic": f"Your last reply was stopped because it kept repeating itself$sample. {_ACT} Say each thing once.",
     "variation": f"Your last reply was stopped because it kept rewording one point$sample. {_ACT} Say each thing once.",
     "recycled": f"Your last reply was stopped because it kept going over old ground$sample. {_ACT} Then conclude.",
+    "counting": (
+        "Your last reply was stopped because it kept repeating one step with other numbers$sample. "
+        f"Do not go through more cases: find a shorter way, or conclude from what you have. {_ACT}"
+    ),
+    "salad": (
+        "Your last reply was stopped because it turned into a string of unrelated words$sample. "
+        f"{_ACT} Write short, whole sentences."
+    ),
     "tool": f"Your tool call$sample was blocked because repeating it brings nothing new. Choose another action. {_ACT}",
     "firm": "This has happened before. You must change your approach. If something blocks you, name it and stop.",
     "resume": "The conversation was shortened after repeated loops. Finish the original task now.",

@@ -11,8 +11,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "block.hpp"
-#include "rules.hpp"
+#include "../rules.hpp"
+#include "../text/block.hpp"
 
 namespace spinguard {
 
@@ -23,7 +23,8 @@ public:
         std::array<std::uint64_t, kBlock> hashes;
     };
 
-    explicit Recycled(const Rules& rules) : prices_(rules.prices), raw_ids_(rules.alphabet == Alphabet::token_ids) {}
+    explicit Recycled(const Rules& rules)
+        : thresholds_(rules.thresholds), raw_ids_(rules.alphabet == Alphabet::token_ids) {}
 
     // A block is taken in two steps, so that the table can be fetched while other work goes on.
     void sample(const Block& block, Samples& samples);
@@ -61,7 +62,7 @@ private:
     unsigned count(std::uint64_t hash);
     bool is_tight(std::uint64_t hash);
 
-    const Prices& prices_;
+    const Thresholds& thresholds_;
     bool raw_ids_;
     Mark block_start_;
     Mark previous_;

@@ -4,8 +4,8 @@
 #include <bit>
 #include <utility>
 
-#include "prefetch.hpp"
-#include "simd.hpp"
+#include "../support/prefetch.hpp"
+#include "../support/simd.hpp"
 
 namespace spinguard {
 namespace {
@@ -138,7 +138,7 @@ std::optional<Extent> Variation::judge(Offset end) {
     size_ = std::max(size_, ++next_);
     next_ = std::cmp_equal(next_, rules_.config.variation_window) ? 0 : next_;
 
-    if (evidence_ >= std::max<Offset>(1, rules_.prices.variation * kParts) && restated && share_reached()) {
+    if (evidence_ >= std::max<Offset>(1, rules_.thresholds.variation * kParts) && restated && share_reached()) {
         return Extent{.start = start_, .end = end};
     }
     return std::nullopt;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "simd.hpp"
+#include "../support/simd.hpp"
 
 namespace spinguard {
 namespace {

@@ -11,10 +11,10 @@
 #include <optional>
 #include <span>
 
-#include "block.hpp"
+#include "../rules.hpp"
+#include "../text/block.hpp"
+#include "../text/segmenter.hpp"
 #include "novelty.hpp"
-#include "rules.hpp"
-#include "segmenter.hpp"
 
 namespace spinguard {
 

@@ -7,7 +7,7 @@
 #include <limits>
 #include <utility>
 
-#include "unit_price.hpp"
+#include "required_length.hpp"
 
 namespace spinguard {
 namespace {
@@ -121,54 +121,56 @@ private:
 }  // namespace
 
 Periodic::Periodic(const Rules& rules, unsigned phase)
-    : rules_(rules), due_(UnitPrice::kNever - phase), watches_(rules.bands.size()) {
+    : rules_(rules), due_(RequiredLength::kNever - phase), watches_(rules.bands.size()) {
     for (std::size_t i = 0; i < watches_.size(); ++i) {
-        const Offset nap = rules.bands[i].nap;
-        watches_[i].due = nap - (nap * phase / kPhases);
+        const Offset interval = rules.bands[i].interval;
+        watches_[i].due = interval - (interval * phase / kPhases);
         due_ = std::min(due_, watches_[i].due);
     }
 }
 
-std::optional<Periodic::Run> Periodic::wake(const History& history) {
-    Offset next = UnitPrice::kNever;
+std::optional<Periodic::Run> Periodic::scan(const History& history) {
+    std::optional<Run> fired;
+    Offset next = RequiredLength::kNever;
     for (std::size_t i = 0; i < watches_.size(); ++i) {
         if (watches_[i].due == due_) {
-            if (const auto run = look(rules_.bands[i], watches_[i], history)) {
-                return run;
-            }
+            const auto run = scan_band(rules_.bands[i], watches_[i], history);
+            fired = run ? run : fired;
         }
         next = std::min(next, watches_[i].due);
     }
     due_ = next;
-    return std::nullopt;
+    return fired;
 }
 
-std::optional<Periodic::Run> Periodic::look(const Band& band, Watch& watch, const History& history) const {
+std::optional<Periodic::Run> Periodic::scan_band(const Band& band, Watch& watch, const History& history) {
     const Offset now = watch.due;
-    Offset nap = band.nap;
+    Offset interval = band.interval;
     std::vector<Series> live;
-    UnitPrice price(rules_, history);
+    std::optional<Run> fired;
+    RequiredLength required(rules_, history);
     for (Candidates candidates(band, history); candidates.advance();) {
         const Offset period = candidates.period();
         Offset matches = candidates.matches();
         if (period + matches == history.capacity()) {
-            matches = std::max(matches, recall(watch.live, period) + now - watch.last_wake);
+            matches = std::max(matches, recall(watch.live, period) + now - watch.last_scan);
         }
         const Offset length = period + matches;
-        if (matches + nap > period && length + nap > rules_.least_run(period)) {
-            const Offset missing = price.of(period) - length;
-            if (missing <= 0) {
-                return Run{.period = period, .length = length};
+        if (matches + interval > period && length + interval > rules_.least_run(period)) {
+            const Offset missing = required.of(period) - length;
+            if (missing <= 0 && now >= paused_until_) {
+                fired = Run{.period = period, .length = length};
+                paused_until_ = now + kPause;
             }
-            nap = std::min(nap, missing);
+            interval = std::min(interval, std::max(missing, paused_until_ - now));
         }
-        if (length + nap >= history.capacity()) {
+        if (length + interval >= history.capacity()) {
             remember(live, period, matches);
         }
     }
     live.shrink_to_fit();
-    watch = {.last_wake = now, .due = now + nap, .live = std::move(live)};
-    return std::nullopt;
+    watch = {.last_scan = now, .due = now + interval, .live = std::move(live)};
+    return fired;
 }
 
 void Periodic::remember(std::vector<Series>& live, Offset period, Offset matches) {
@@ -191,7 +193,7 @@ void Periodic::remember(std::vector<Series>& live, Offset period, Offset matches
                     .matches = matches});
 }
 
-// A run that reaches the end of the history is longer than a nap and a probe, so the last wake remembered it.
+// A run that reaches the end of the history is longer than an interval and a probe, so the last scan remembered it.
 Offset Periodic::recall(const std::vector<Series>& live, Offset period) {
     const auto after =
         std::partition_point(live.begin(), live.end(), [&](const Series& s) { return s.period <= period; });

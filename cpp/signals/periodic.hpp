@@ -1,8 +1,8 @@
-// Exact repetition: the first symbol at which the tail has some period for as long as that period's unit costs.
+// Exact repetition: the symbols at which the tail is a periodic run of the length required for its unit.
 //
-// A period that has just failed cannot fire until it has matched many times in a row, so the signal sleeps. A band of
-// periods wakes after its nap, or at the very symbol at which one of its live candidates would fire. A wake takes
-// O(max_unit), and between wakes a symbol costs nothing.
+// A period that has just failed cannot fire until it has matched many times in a row, so most symbols need no scan. A
+// band of periods is scanned after its interval, or at the very symbol at which one of its live candidates would fire.
+// A scan takes O(max_unit), and between scans a symbol costs nothing.
 #pragma once
 
 #include <cstddef>
@@ -10,8 +10,8 @@
 #include <optional>
 #include <vector>
 
-#include "history.hpp"
-#include "rules.hpp"
+#include "../rules.hpp"
+#include "../text/history.hpp"
 
 namespace spinguard {
 
@@ -22,15 +22,18 @@ public:
         Offset length;
     };
 
-    // The first naps are cut short by `phase` parts in kPhases, so that streams that start together wake apart.
+    // After a run has fired, none does for this many symbols. It bounds the work on a loop that is read to its end.
+    static constexpr Offset kPause = 256;
+
+    // The first intervals are cut short by `phase` parts in kPhases, so that streams that start together scan apart.
     static constexpr unsigned kPhases = 64;
     Periodic(const Rules& rules, unsigned phase);
 
-    // The stream length at which `wake` must be called next.
+    // The stream length at which `scan` must be called next.
     [[nodiscard]] Offset due() const { return due_; }
 
     // Returns the run with the smallest period among those that fire now.
-    std::optional<Run> wake(const History& history);
+    std::optional<Run> scan(const History& history);
 
     [[nodiscard]] std::size_t heap_bytes() const;
 
@@ -45,18 +48,19 @@ private:
         Offset matches;
     };
     struct Watch {
-        Offset last_wake = 0;
+        Offset last_scan = 0;
         Offset due = 0;
-        // The candidates of the last wake whose runs may reach beyond the history by the next.
+        // The candidates of the last scan whose runs may reach beyond the history by the next.
         std::vector<Series> live;
     };
 
     static void remember(std::vector<Series>& live, Offset period, Offset matches);
     static Offset recall(const std::vector<Series>& live, Offset period);
-    std::optional<Run> look(const Band& band, Watch& watch, const History& history) const;
+    std::optional<Run> scan_band(const Band& band, Watch& watch, const History& history);
 
     const Rules& rules_;
     Offset due_ = 0;
+    Offset paused_until_ = 0;
     std::vector<Watch> watches_;
 };
 

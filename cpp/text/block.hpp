@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "bits.hpp"
+#include "../support/bits.hpp"
 #include "symbol.hpp"
 
 namespace spinguard {

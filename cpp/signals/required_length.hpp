@@ -6,18 +6,18 @@
 #include <cstddef>
 #include <limits>
 
-#include "history.hpp"
-#include "rules.hpp"
+#include "../rules.hpp"
+#include "../text/history.hpp"
 
 namespace spinguard {
 
-// Prices the units that end at the newest symbol. A price is the same for every rotation of a unit, so it holds
+// Thresholds the units that end at the newest symbol. A price is the same for every rotation of a unit, so it holds
 // while the run lasts, and a unit never costs more than several copies of it do.
-class UnitPrice {
+class RequiredLength {
 public:
     static constexpr Offset kNever = std::numeric_limits<Offset>::max() / 2;
 
-    UnitPrice(const Rules& rules, const History& history) : rules_(rules), history_(history) {}
+    RequiredLength(const Rules& rules, const History& history) : rules_(rules), history_(history) {}
 
     // Periods must be asked in rising order. All calls together take O(the last period).
     Offset of(Offset period);
@@ -28,7 +28,7 @@ private:
     // A unit of raw ids is taken to have no words if it has few different ones: a quarter of its length, within these.
     static constexpr std::size_t kFewestIds = 8;
     static constexpr std::size_t kFewIds = 16;
-    // Rows without words must repeat this often, between the prices of a flood and of a grid.
+    // Rows without words must repeat this often, between the thresholds of a flood and of a grid.
     static constexpr Offset kGridRows = 100;
 
     void survey(Offset period);

@@ -1,27 +1,27 @@
-#include "unit_price.hpp"
+#include "required_length.hpp"
 
 #include <algorithm>
 
 namespace spinguard {
 
-Offset UnitPrice::of(Offset period) {
+Offset RequiredLength::of(Offset period) {
     survey(period);
-    const Prices& prices = rules_.prices;
+    const Thresholds& thresholds = rules_.thresholds;
     const Offset least = rules_.least_run(period);
     if (rules_.alphabet == Alphabet::text && (all_ignored_ || (all_blank_ && rules_.config.ignore_blank))) {
         return kNever;
     }
     if (!says_something(period)) {
-        return std::max(least, std::clamp(kGridRows * period, prices.flood, prices.grid));
+        return std::max(least, std::clamp(kGridRows * period, thresholds.flood, thresholds.grid));
     }
     if (!repeats_one_word(period)) {
         return least;
     }
     const bool is_sentence = (any_ & (trait::stop | trait::soft_stop)) != 0;
-    return std::max(least, is_sentence ? prices.filler : prices.flood);
+    return std::max(least, is_sentence ? thresholds.filler : thresholds.flood);
 }
 
-void UnitPrice::survey(Offset period) {
+void RequiredLength::survey(Offset period) {
     const auto settled = [&] { return says_something(kNever) && !all_ignored_ && columns_ > kWordColumns; };
     for (; surveyed_ < period && !settled(); ++surveyed_) {
         const Symbol symbol = history_.at(surveyed_);
@@ -41,7 +41,7 @@ void UnitPrice::survey(Offset period) {
 }
 
 // Words, or a formula.
-bool UnitPrice::says_something(Offset period) const {
+bool RequiredLength::says_something(Offset period) const {
     if (rules_.alphabet == Alphabet::token_ids) {
         return id_count_ > std::clamp(static_cast<std::size_t>(period / 4), kFewestIds, kFewIds);
     }
@@ -49,7 +49,7 @@ bool UnitPrice::says_something(Offset period) const {
     return (any_ & trait::letter) != 0 || (any_ & kFormula) == kFormula;
 }
 
-bool UnitPrice::repeats_one_word(Offset period) {
+bool RequiredLength::repeats_one_word(Offset period) {
     for (Offset length = 1; length <= word_; ++length) {
         Offset& run = word_runs_[static_cast<std::size_t>(length)];
         if (run == 0) {

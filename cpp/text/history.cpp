@@ -4,9 +4,9 @@
 #include <array>
 #include <bit>
 
-#include "bits.hpp"
-#include "prefetch.hpp"
-#include "simd.hpp"
+#include "../support/bits.hpp"
+#include "../support/prefetch.hpp"
+#include "../support/simd.hpp"
 
 namespace spinguard {
 namespace {

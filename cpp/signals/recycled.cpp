@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "prefetch.hpp"
-#include "simd.hpp"
+#include "../support/prefetch.hpp"
+#include "../support/simd.hpp"
 
 namespace spinguard {
 namespace {
@@ -88,7 +88,7 @@ std::optional<Extent> Recycled::weigh_samples(const Block& block, const Samples&
     };
     // Most blocks of healthy text can hold no streak that counts, and then only the table needs an update.
     const Mark block_end = mark_after(block, below(block.size));
-    const bool calm = evidence_ == 0 && block_end.characters_since(last_new_) < prices_.grace;
+    const bool calm = evidence_ == 0 && block_end.characters_since(last_new_) < thresholds_.grace;
     for (Mask rest = samples.positions; rest != 0; rest &= rest - 1, ++hash) {
         const Mask through = rest ^ (rest - 1);
         const unsigned seen = count(*hash);
@@ -98,7 +98,7 @@ std::optional<Extent> Recycled::weigh_samples(const Block& block, const Samples&
                 break;
             }
             weigh(*hash, seen, mark, mark_or(previous, previous_), mark_or(last_new, last_new_));
-            if (evidence_ >= prices_.recycled * kParts) {
+            if (evidence_ >= thresholds_.recycled * kParts) {
                 return Extent{.start = start_, .end = mark.offset};
             }
         }
@@ -112,7 +112,7 @@ std::optional<Extent> Recycled::weigh_samples(const Block& block, const Samples&
 }
 
 void Recycled::weigh(std::uint64_t hash, unsigned seen, const Mark& mark, const Mark& previous, const Mark& last_new) {
-    const bool past_grace = previous.characters_since(last_new) >= prices_.grace;
+    const bool past_grace = previous.characters_since(last_new) >= thresholds_.grace;
     if (evidence_ == 0 && !past_grace) {
         return;
     }
@@ -129,7 +129,7 @@ void Recycled::weigh(std::uint64_t hash, unsigned seen, const Mark& mark, const 
 
 // Whitespace without end is a loop however it is mixed. A flood is longer than a block.
 std::optional<Extent> Recycled::flood_in(const Block& block) {
-    const Offset missing = prices_.blanks - blanks_;
+    const Offset missing = thresholds_.blanks - blanks_;
     const Mask filled = ~block.blank & below(block.size);
     if (std::min(first_of(filled), block.size) >= missing) {
         return Extent{.start = block.offset - blanks_, .end = block.offset + missing};
