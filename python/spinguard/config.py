@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from spinguard import _core
+from spinguard._options import Options
 
 TYPE_CHECKING = False  # `typing` alone takes longer to import than all of spinguard.
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Collection
     from typing import Any, NoReturn
 
 _PLAIN_PERIODICITY = {"min_span": 0, "variation": False, "recycled": False, "counting": False, "salad": False}
@@ -35,29 +36,25 @@ PRESETS: dict[str, dict[str, object]] = {
 }
 
 
-class Config(_core.Config):
+class Config(Options, _core.Config):
     """Frozen, validated settings that any number of guards can share. docs/api.md lists the fields."""
 
-    __slots__ = ("_given",)
-    _given: dict[str, Any]
+    PRESETS = PRESETS
 
     def __init__(self, **fields: Any) -> None:
         preset = fields.pop("preset", None)
-        if preset is not None and not (isinstance(preset, str) and preset in PRESETS):
-            raise ValueError(f"preset must be one of {', '.join(map(repr, PRESETS))}, not {preset!r:.60}")
-        if hasattr(self, "_given"):
+        if "_built" in vars(self):
             raise AttributeError("a Config is frozen; use replace() for a changed copy")
-        chosen = {**(PRESETS[preset] if preset else {}), **fields}
+        chosen = fields if preset is None else {**self._preset_values(preset), **fields}
         # Whoever switches both of these off asks for exact repetition alone, unless they name another kind.
         fuzzy = chosen.get("variation") is not False or chosen.get("recycled") is not False
-        super().__init__(**{"counting": fuzzy, "salad": fuzzy, **chosen})
-        given = {name: getattr(self, name) for name in fields}
-        object.__setattr__(self, "_given", {"preset": preset, **given} if preset else given)
+        _core.Config.__init__(self, **{"counting": fuzzy, "salad": fuzzy, **chosen})
+        self._remember(preset, fields)
+        vars(self)["_built"] = True
 
     @classmethod
-    def preset(cls, name: str, **overrides: Any) -> Config:
-        """The text rules of a tool that spinguard replaces."""
-        return cls(preset=str(name), **overrides)
+    def _check_field_names(cls, names: Collection[str]) -> None:
+        """The core checks them."""
 
     @classmethod
     def vllm(cls, max_pattern_size: int, min_pattern_size: int = 0, min_count: int = 0) -> Config:
@@ -79,19 +76,6 @@ class Config(_core.Config):
         rule = {"min_unit": min_pattern_size or 1, "max_unit": max_pattern_size, "min_repeats": min_count}
         return cls(raw_ids=True, **rule, **_PLAIN_PERIODICITY)
 
-    @classmethod
-    def from_dict(cls, fields: Mapping[str, Any]) -> Config:
-        """The inverse of `to_dict`."""
-        return cls(**fields)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Only what was set, ready for JSON, so that saved settings gain from better defaults."""
-        return dict(self._given)
-
-    def replace(self, **fields: Any) -> Config:
-        """A copy with some fields changed."""
-        return type(self)(**{**self._given, **fields})
-
     def _values(self) -> tuple[object, ...]:
         return tuple(getattr(self, name) for name in self.FIELDS)
 
@@ -102,10 +86,7 @@ class Config(_core.Config):
         return hash(self._values())
 
     def __repr__(self) -> str:
-        return f"Config({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"
-
-    def __reduce__(self) -> tuple[Callable[..., Config], tuple[object, ...]]:
-        return type(self).from_dict, (self._given,)
+        return f"Config({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"a Config is frozen; use replace({name}=...) for a changed copy")
