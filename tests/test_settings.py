@@ -72,7 +72,7 @@ def test_a_null_section_takes_its_defaults():
         (b'{"version": 1, "enabled": true, "enabled": false}', "'enabled' appears twice"),
         (b'{"version": 1, "config": {"max_unit": -1}}', "config: .*max_unit"),
         (b'{"version": 1, "policy": {"cooldown": null}}', "policy: cooldown must be int or float, not None"),
-        (b'{"version": 1, "policy": {"preset": "pi"}}', "policy: unknown preset 'pi'"),
+        (b'{"version": 1, "policy": {"preset": "pi"}}', "policy: preset must be one of .* not 'pi'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -133,3 +133,65 @@ def test_settings_do_not_follow_the_dict_that_they_were_made_from():
     assert config.limits == {"poll": 9}
     with pytest.raises(TypeError):
         config.limits["poll"] = 2
+
+
+FLEET = {
+    "version": 1,
+    "config": {"sensitivity": "low", "max_unit": 900},
+    "shadow": True,
+    "stop_as": "error",
+    "request_options": False,
+    "models": {
+        "qwen*": {"shadow": False, "config": {"sensitivity": "high"}},
+        "*": {"config": {"preset": "pi-no-spin"}, "tools": {"exempt": ["poll"]}},
+        "qwen-ocr": {"enabled": False},
+    },
+    "records": "loops.jsonl",
+    "record_text": True,
+}
+
+
+def test_a_servers_settings_round_trip():
+    settings = Settings.from_dict(FLEET)
+    again = pickle.loads(pickle.dumps(settings))
+    assert (settings.to_dict(), again, hash(again)) == (FLEET, settings, hash(settings))
+
+
+def test_a_model_gets_its_changes_on_top_of_the_rest():
+    qwen = Settings.from_dict(FLEET).for_model("qwen3-8b")
+    assert (qwen.config, qwen.shadow, qwen.stop_as) == (Config(sensitivity="high", max_unit=900), False, "error")
+
+
+def test_a_models_own_name_comes_before_any_pattern():
+    assert not Settings.from_dict(FLEET).for_model("qwen-ocr").enabled
+
+
+def test_a_models_preset_starts_its_section_afresh():
+    assert Settings.from_dict(FLEET).for_model("llama").config == Config.preset("pi-no-spin")
+
+
+@pytest.mark.parametrize("model", [None, 7, "qwen" * 1000])
+def test_a_request_without_a_usable_model_gets_the_settings_themselves(model):
+    settings = Settings.from_dict(FLEET)
+    assert settings.for_model(model) is settings
+
+
+def test_models_follow_a_change_to_the_rest():
+    assert Settings.from_dict(FLEET).replace(stop_as="length").for_model("qwen3").stop_as == "length"
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"stop_as": "stop"}, "unknown stop_as 'stop'; choose from length, repetition, error"),
+        ({"shadow": "yes"}, "shadow must be bool"),
+        ({"records": 1}, "records must be str"),
+        ({"models": ["qwen"]}, "models must be Mapping"),
+        ({"models": {"qwen": "off"}}, r"models\['qwen'\] must be Mapping"),
+        ({"models": {"qwen": {"models": {}}}}, r"models\['qwen'\]: unknown section 'models'"),
+        ({"models": {"qwen": {"config": {"max_unit": 0}}}}, r"models\['qwen'\]: config: max_unit"),
+    ],
+)
+def test_a_bad_server_setting_says_where_it_is(values, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        Settings.from_dict({"version": 1, **values})
