@@ -91,3 +91,7 @@ VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | 
 def test_no_request_can_raise_or_pass_the_bound(options, model):
     server = Settings(models={"*": {"shadow": True}})
     assert resolve(server, model, options_of({"vllm_xargs": options})).config.max_unit <= 16_384
+
+
+def test_a_request_can_ask_for_a_stop_in_place_of_an_ended_thought():
+    assert [resolve(Settings(), None, {"spinguard_end_thought": on}).end_thought for on in (0, 1)] == [False, True]

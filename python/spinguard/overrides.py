@@ -4,6 +4,7 @@ The options are flat, because vLLM's `vllm_xargs` cannot nest. Every host takes 
 
     spinguard               "on", "off" or "shadow"
     spinguard_stop_as       "length", "repetition" or "error"
+    spinguard_end_thought   "on" or "off"
     spinguard_preset        a preset of `Config`
     spinguard_<field>       a field of `Config`, such as spinguard_sensitivity
 """
@@ -94,6 +95,8 @@ def _changes(base: Config, options: Mapping[str, object]) -> dict[str, Any]:
     """The fields of `Settings` that the `spinguard_` options change."""
     fields: dict[str, Any] = {key[len(_PREFIX) :]: value for key, value in options.items() if key.startswith(_PREFIX)}
     changes = {"stop_as": fields.pop("stop_as")} if "stop_as" in fields else {}
+    if "end_thought" in fields:
+        changes["end_thought"] = _switch(f"{_PREFIX}end_thought", fields.pop("end_thought"))
     if not fields:
         return changes
     if "preset" in fields:

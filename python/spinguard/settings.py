@@ -28,7 +28,7 @@ MAX_MODEL_NAME = 1024
 StopAs = Literal["length", "repetition", "error"]
 
 _SECTIONS: dict[str, Any] = {"config": Config, "tools": ToolConfig, "policy": Policy}
-_SWITCHES = ("enabled", "shadow", "request_options")
+_SWITCHES = ("enabled", "shadow", "end_thought", "request_options")
 _BY_MODEL = (*_SECTIONS, *_SWITCHES, "stop_as")
 
 
@@ -43,6 +43,7 @@ class Settings:
         enabled: The switch for them all.
         shadow: Whether a server only reports loops, and changes no reply.
         stop_as: How a server's stop reads to its client: as a token limit, as a repetition or as an error.
+        end_thought: Whether an engine ends a looping thought and lets the model answer, rather than stop the request.
         request_options: Whether a request may change these settings for itself.
         models: Changes for some models, by name or by a pattern with `*`, each shaped like the settings file.
         records: The file that gets a line of JSON for each loop. With None, the log gets them.
@@ -56,6 +57,7 @@ class Settings:
     _: dataclasses.KW_ONLY
     shadow: bool = False
     stop_as: StopAs = "length"
+    end_thought: bool = True
     request_options: bool = True
     models: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict, hash=False)
     records: str | os.PathLike[str] | None = None
