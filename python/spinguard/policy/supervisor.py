@@ -7,17 +7,16 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
+from spinguard import wording
 from spinguard._core import Detection
 from spinguard._options import check_type
-from spinguard.policy import commands, wording
+from spinguard.policy import commands
 from spinguard.policy.actions import Action, Compact, Event, EventName, GiveUp, Steer
-from spinguard.policy.config import Policy
+from spinguard.policy_config import Policy
 from spinguard.quoting import describe
-
-if TYPE_CHECKING:
-    from spinguard.settings import Settings
+from spinguard.settings import Settings
 
 logger = logging.getLogger("spinguard")
 
@@ -57,8 +56,6 @@ class Supervisor:
         on_change: Callable[[Settings], object] | None = None,
         log_text: bool = False,
     ) -> None:
-        from spinguard.settings import Settings  # Settings hold a Policy, so that module imports this package.
-
         policy = Policy() if policy is None else policy
         check_type("policy", policy, Policy, Settings)
         self.settings = policy if isinstance(policy, Settings) else Settings(policy=policy)

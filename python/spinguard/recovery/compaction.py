@@ -12,7 +12,7 @@ from typing import Any
 from spinguard._core import StreamGuard
 from spinguard._options import check_range
 from spinguard.config import Config
-from spinguard.policy.config import MAX_COMPACT_CHARS, MIN_COMPACT_CHARS, Policy
+from spinguard.policy_config import MAX_COMPACT_CHARS, MIN_COMPACT_CHARS, Policy
 from spinguard.quoting import quote
 from spinguard.recovery.history import joined, plain, role, text_of
 from spinguard.wire.deltas import array, field, string

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from spinguard._options import Options, check_names, check_range, check_type
-from spinguard.policy.wording import WORDING, check_template
+from spinguard.wording import WORDING, check_template
 
 MIN_COMPACT_CHARS = 1_000
 MAX_COMPACT_CHARS = 1_000_000_000
