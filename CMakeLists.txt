@@ -14,7 +14,8 @@ if(NOT MSVC)
   add_compile_options(-Wall -Wextra)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/*.cpp cpp/signals/*.cpp cpp/support/*.cpp cpp/text/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/bindings/[^/]*$")
 add_library(core OBJECT ${core_sources})
 target_include_directories(core PUBLIC cpp)
 

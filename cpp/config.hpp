@@ -23,6 +23,7 @@ constexpr Offset kUsualVariationWindow = 8;
 struct Config {
     Sensitivity sensitivity = Sensitivity::normal;
     bool raw_ids = false;
+    bool use_prompt = true;
 
     bool periodic = true;
     Offset min_unit = 1;
@@ -57,6 +58,7 @@ void for_each_field(const Visit& visit) {
     constexpr Range<Offset> kSpan{0, 1 << 24};
     visit("sensitivity", &Config::sensitivity);
     visit("raw_ids", &Config::raw_ids);
+    visit("use_prompt", &Config::use_prompt);
     visit("periodic", &Config::periodic);
     visit("min_unit", &Config::min_unit, Range<Offset>{1, kMaxCount});
     visit("max_unit", &Config::max_unit, Range<Offset>{1, kMaxCount});

@@ -30,6 +30,7 @@ public:
     Detections finish();
 
     [[nodiscard]] Offset position() const { return position_; }
+    [[nodiscard]] const History& history() const { return history_; }
     // The size of the next block. Blocks end where the periodic signal is due, so that it is never late.
     [[nodiscard]] std::size_t room() const {
         return (static_cast<std::size_t>(periodic_.due() - position_ - 1) % kBlock) + 1;

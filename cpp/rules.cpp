@@ -56,6 +56,9 @@ Rules::Rules(const Config& config, Alphabet alphabet)
         bands = plan_bands(*this);
         history = config.max_unit + kMaxProbe + longest_interval(config);
     }
+    if (config.use_prompt) {
+        history = std::max(history, kRecentOutput + static_cast<Offset>(kBlock));
+    }
 }
 
 Rulebook::Rulebook(const Config& config) : text_(config, Alphabet::text), token_ids_(config, Alphabet::token_ids) {

@@ -8,6 +8,9 @@
 
 namespace spinguard {
 
+// How many symbols before the end of a detection are compared with the prompt: enough for a few long records.
+constexpr Offset kRecentOutput = 4096;
+
 // Periods that are looked at together. A look notes the periods whose last `probe` symbols match; no other period of
 // the band can fire within the next `interval` symbols.
 struct Band {

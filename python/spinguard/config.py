@@ -10,7 +10,14 @@ if TYPE_CHECKING:
     from collections.abc import Collection
     from typing import Any, NoReturn
 
-_PLAIN_PERIODICITY = {"min_span": 0, "variation": False, "recycled": False, "counting": False, "salad": False}
+_PLAIN_PERIODICITY = {
+    "min_span": 0,
+    "variation": False,
+    "recycled": False,
+    "counting": False,
+    "salad": False,
+    "use_prompt": False,
+}
 
 PRESETS: dict[str, dict[str, object]] = {
     "pi-no-spin": {
