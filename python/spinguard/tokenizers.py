@@ -67,6 +67,11 @@ def _decoded_pieces(tokenizer: Any) -> list[bytes | None]:
     for name, token in ids.items():
         text = decode(plain, token, plain).removeprefix(before).removesuffix(after)
         pieces[token] = _partial_character(name, text) if "\ufffd" in text else (text or name).encode()
+    # ByT5 and Perceiver name each byte by the character of the same number, and cannot decode one alone.
+    high_bytes = {byte: ids[chr(byte)] for byte in range(0x80, 0x100) if chr(byte) in ids}
+    if len(high_bytes) == 0x80 and decode(high_bytes[0xC3], high_bytes[0x80]) == b"\xc3\x80".decode():
+        for byte, token in high_bytes.items():
+            pieces[token] = bytes([byte])
     return pieces
 
 

@@ -35,6 +35,19 @@ def test_every_byte_level_piece_decodes_as_the_tokenizer_does(name):
     assert joined(pieces, ids) == tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False)
 
 
+@pytest.mark.parametrize("kind", [transformers.ByT5Tokenizer, transformers.PerceiverTokenizer])
+def test_a_byte_tokenizer_gives_its_bytes(kind):
+    tokenizer = kind()
+    pieces = pieces_of(tokenizer)
+    assert [pieces[tokenizer.convert_tokens_to_ids(chr(byte))] for byte in range(256)] == [
+        bytes([byte]) for byte in range(256)
+    ]
+    text = TEXT + "北京是中国的首都。" * 1000 + tokenizer.eos_token
+    ids = tokenizer.encode(text, add_special_tokens=False)
+    assert joined(pieces, ids) == text
+    assert StreamGuard(vocabulary=Vocabulary(pieces)).feed_tokens(ids).unit == StreamGuard().feed(text).unit
+
+
 def test_sentencepiece_marks_become_spaces():
     tokenizer = load(T5)
     assert (
