@@ -1,45 +1,22 @@
-"""Load the proxy with concurrent streams on loopback, and compare its cost with that of the same relay unguarded.
+"""The proxy's CPU time an event, with and without --recover, beside nginx in the same run.
 
-This process is both the upstream and the clients. An upstream sends its next events when its client has the last ones,
-so the proxy is kept busy, yet reads a stream `--burst` events at a time, as it would from a model. Needs Linux.
+This process is both the upstream and the clients, on loopback. An upstream sends its next event when its client has
+the last one, so the relay is kept busy, yet gets each event by itself, as it would from a model. The time includes
+opening and closing the streams. The run fails if a byte is lost or changed, or a connection is left open.
 """
 
 import argparse
 import asyncio
-import http.client
-import io
-import os
-import resource
 import statistics
-import subprocess
-import sys
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import uvloop
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support import events, servers
-from support.shapes import SCRIPTS, Writer
+import proxy_rig as rig
+from proxy_rig import events
 
-TEXTS = 40
-EVENTS_PER_SECOND = 30  # How often a chunk's `created` changes, as it does in llama-server.
-RELAY = """
-import sys
-from spinguard.cli.serve import serve
-from spinguard.integrations.proxy import Relay
-serve(Relay(sys.argv[1], idle_timeout=600), "127.0.0.1", 0)
-"""
-HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
-
-
-def frames_of(endpoint, text, size):
-    stream = events.stream(endpoint, [("answer", text)], size)
-    if "choices" in stream[0]:
-        names = {"id": "chatcmpl-" + "x" * 32, "system_fingerprint": "b1-3c585b3"}
-        stream = [{**e, **names, "created": 1798896582 + n // EVENTS_PER_SECOND} for n, e in enumerate(stream)]
-    return events.frames(stream)
+PATIENCE = 600  # Seconds for one run.
 
 
 class Upstream(asyncio.Protocol):
@@ -53,13 +30,13 @@ class Upstream(asyncio.Protocol):
 
     def data_received(self, data):
         self.request += data
-        if self.request.endswith(b"}"):
-            client = self.load.clients[int(self.request[-9:-1])]
+        if (number := rig.number_of(self.request)) is not None:
+            client = self.load.clients[number]
             client.upstream, self.request = self.transport, b""
             self.load.waiting.append(client)
             if len(self.load.waiting) == len(self.load.clients):  # No stream starts until all are open.
                 for each in self.load.waiting:
-                    each.upstream.write(HEAD)
+                    each.upstream.write(rig.HEAD)
                     each.advance()
 
     def connection_lost(self, error):
@@ -81,8 +58,7 @@ class Client(asyncio.Protocol):
         frames = self.frames[self.sent : self.sent + self.burst]
         self.sent += len(frames)
         if frames and not self.upstream.is_closing():
-            ending = [b""] * (self.sent == len(self.frames))
-            self.upstream.write(b"".join([b"%x\r\n%b\r\n" % (len(frame), frame) for frame in frames + ending]))
+            self.upstream.write(rig.chunked(frames + [b""] * (self.sent == len(self.frames))))
 
     def data_received(self, data):
         self.received += data
@@ -95,85 +71,61 @@ class Client(asyncio.Protocol):
     def connection_lost(self, error):
         self.done.set_result(None)
 
-    def body(self):
-        response = http.client.HTTPResponse(SimpleNamespace(makefile=lambda mode: io.BytesIO(self.received)))
-        response.begin()
-        return response.read()
 
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-async def measure(args, guard, healthy, looping=None):
-    """Events per CPU-second, and peak MB, of one new process. With `looping`, one stream in ten loops or hangs up."""
+async def measure(args, start_relay, healthy, looping=None):
+    """CPU microseconds an event, and peak MB, of a new relay. With `looping`, one stream in ten loops or hangs up."""
     loop = asyncio.get_running_loop()
     load = SimpleNamespace(clients=[], waiting=[], upstreams=0)
     upstream = await loop.create_server(lambda: Upstream(load), "127.0.0.1", 0, backlog=args.streams)
-    url = f"http://127.0.0.1:{upstream.sockets[0].getsockname()[1]}"
-    command = ["-m", "spinguard", "serve", "--port", "0", "--upstream", url] if guard else ["-c", RELAY, url]
-    command += ["--recover"] * (guard and args.recover)
     for number in range(args.streams):
-        body = b'{"stream":true,"messages":[{"role":"user","content":"Go on."}],"seed":%8d}' % number
-        head = f"POST /v1/{args.endpoint} HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: {len(body)}"
-        frames = looping if looping and number % 20 == 0 else healthy[number % TEXTS]
-        load.clients.append(
-            Client(head.encode() + b"\r\n\r\n" + body, frames, args.burst, looping and number % 20 == 1)
-        )
-    with servers.process([sys.executable, *command], stderr=subprocess.PIPE, text=True) as child:
-        listening = child.stderr.readline().split()[-1]
-        log = loop.run_in_executor(None, child.stderr.read)
-        servers.fetch(listening, "*", None, method="OPTIONS")  # Answered once the server is up.
+        frames = looping if looping and number % 20 == 0 else healthy[number % len(healthy)]
+        hangs_up = looping and number % 20 == 1
+        load.clients.append(Client(rig.request_of(args.endpoint, number), frames, args.burst, hangs_up))
+    with start_relay(f"http://127.0.0.1:{upstream.sockets[0].getsockname()[1]}") as relay:
         await asyncio.sleep(0.2)
-        files, start = len(os.listdir(f"/proc/{child.pid}/fd")), cpu_seconds(child.pid)
+        files, start = relay.open_files(), relay.cpu_seconds()
         for client in load.clients:
-            await loop.create_connection(lambda c=client: c, "127.0.0.1", int(listening.rpartition(":")[2]))
-        await asyncio.wait_for(asyncio.gather(*(client.done for client in load.clients)), 600)
-        seconds = cpu_seconds(child.pid) - start
+            await loop.create_connection(lambda c=client: c, "127.0.0.1", relay.port)
+        await asyncio.wait_for(asyncio.gather(*(client.done for client in load.clients)), PATIENCE)
+        seconds, peak = relay.cpu_seconds() - start, relay.peak_megabytes()
         deadline = time.monotonic() + 10  # Idle connections to upstream are kept for a moment.
-        while load.upstreams or len(os.listdir(f"/proc/{child.pid}/fd")) > files:
+        while load.upstreams or relay.open_files() > files:
             assert time.monotonic() < deadline, "connections were left open"
             await asyncio.sleep(0.1)
-        peak = int(Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-        child.terminate()
-        assert "ERROR" not in await log, log.result()
     upstream.close()
     for client in load.clients:
         if client.frames is looping:
-            assert b'"spinguard"' in client.body(), "a loop was not stopped"
+            assert b'"spinguard"' in rig.body_of(client.received), "a loop was not stopped"
         elif not client.hangs_up:
-            assert client.body() == b"".join(client.frames), "a healthy stream was changed"
-    return sum(client.sent for client in load.clients) / seconds, peak
+            assert rig.body_of(client.received) == b"".join(client.frames), "a healthy stream was changed"
+    return seconds * 1e6 / sum(client.sent for client in load.clients), peak
 
 
 async def main(args):
-    writers = [Writer(list(SCRIPTS)[seed % len(SCRIPTS)], seed) for seed in range(TEXTS)]
-    healthy = [frames_of(args.endpoint, writer.prose(4 * args.events), 4) for writer in writers]
-    ratios = []
+    healthy = rig.healthy_streams(args.endpoint, args.events, args.channel)
+    relays = {"nginx": rig.nginx, "proxy": rig.proxy, "--recover": lambda upstream: rig.proxy(upstream, "--recover")}
+    rounds = []
     for _ in range(args.rounds):
-        # Side by side, so that whatever else the machine is doing slows both alike.
-        both = await asyncio.gather(measure(args, False, healthy), measure(args, True, healthy))
-        (relay, relay_peak), (proxy, proxy_peak) = both
-        ratios.append(proxy / relay)
-        print(
-            f"events per CPU-second: relay {relay:,.0f} ({relay_peak:.0f} MB), proxy {proxy:,.0f} ({proxy_peak:.0f} MB)"
-        )
-    print(f"proxy / relay: median {statistics.median(ratios):.0%}, from {min(ratios):.0%} to {max(ratios):.0%}")
+        results = {name: await measure(args, start_relay, healthy) for name, start_relay in relays.items()}
+        print(", ".join(f"{name} {cost:.1f} µs ({peak:.0f} MB)" for name, (cost, peak) in results.items()))
+        rounds.append({name: cost / results["nginx"][0] for name, (cost, _) in results.items()})
+    for name in list(relays)[1:]:
+        ratios = [each[name] for each in rounds]
+        print(f"{name} / nginx: median {statistics.median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}")
     if not args.cost_only:
-        await measure(args, True, healthy, frames_of(args.endpoint, events.LOOP, 4))
+        await measure(args, rig.proxy, healthy, rig.frames_of(args.endpoint, events.LOOP))
         print("with loops and hang-ups: every loop stopped")
     print("no healthy byte lost or changed, no connection left open")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--streams", type=int, default=2000)
-    parser.add_argument("--events", type=int, default=200, help="in each stream")
+    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--events", type=int, default=300, help="in each stream")
     parser.add_argument("--burst", type=int, default=1, help="events that arrive together")
     parser.add_argument("--endpoint", choices=events.ENDPOINTS, default="chat/completions")
+    parser.add_argument("--channel", choices=["answer", "reasoning"], default="answer")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--recover", action="store_true", help="run the proxy with --recover")
     parser.add_argument("--cost-only", action="store_true", help="skip the round with loops and hang-ups")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    rig.allow_many_files()
     uvloop.run(main(parser.parse_args()))

@@ -52,7 +52,7 @@ def test_a_port_in_use_is_a_clear_error(capsys):
     assert "in use" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("module", ["aiohttp", "prometheus_client", "uvicorn"])
+@pytest.mark.parametrize("module", ["httptools", "prometheus_client", "uvicorn"])
 def test_a_missing_extra_gives_the_install_command(module):
     code = f"import sys; sys.modules[{module!r}] = None; from spinguard.cli import main; sys.exit(main())"
     command = [sys.executable, "-c", code, "serve", "--upstream", "http://127.0.0.1:1", "--port", "0"]

@@ -1,19 +1,23 @@
-"""Run a proxy that stops loops in the streams of an OpenAI or Anthropic compatible server."""
+"""Run a proxy that stops loops in the replies of an inference server."""
 
 from __future__ import annotations
 
 import argparse
-import logging
-import socket
 import sys
-from contextlib import suppress
-from typing import Any
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from .._extras import require
+from .._options import check_range
 from .options import add_settings_arguments, settings_from
 
-_BACKLOG = 4096
-_SHUTDOWN_SECONDS = 10
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+_MAX_WORKERS = 256
+_MAX_DRAIN_SECONDS = 86_400.0
+_SETTINGS = ("stop_as", "request_options", "records", "record_text")
+_OPTIONS = ("shadow", "recover", "max_request_bytes", "max_event_bytes")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,12 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--upstream", required=True, metavar="URL", help="the server's origin, such as http://127.0.0.1:8000")
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=int, default=8787, help="the port to listen on, or 0 for any (default: %(default)s)")
+    add("--workers", type=int, default=1, metavar="N", help="processes to run, one a core (default: %(default)s)")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--shadow", action="store_true", help="only log and count loops")
-    mode.add_argument(
-        "--recover", action="store_true", help="retry chat completions where the client has no answer yet"
-    )
+    mode.add_argument("--shadow", action="store_true", help="only log, count and record loops")
+    mode.add_argument("--recover", action="store_true", help="resume or retry a reply that loops, where that can be")
     add_settings_arguments(parser)
+    add("--stop-as", choices=["length", "repetition", "error"], help="how a stop reads to a client (default: length)")
+    add(
+        "--no-request-options",
+        dest="request_options",
+        action="store_false",
+        default=None,
+        help="ignore what a request asks of spinguard, such as to be left alone",
+    )
+    add("--records", metavar="FILE", help="add a line of JSON for each loop to this file (default: stderr)")
+    add("--record-text", action="store_true", default=None, help="put a sample of the model's text in each record")
     add(
         "--idle-timeout",
         type=float,
@@ -34,59 +47,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="give up on an upstream that is silent for this long, or never if 0 (default: %(default)s)",
     )
+    add(
+        "--drain-timeout",
+        type=float,
+        default=25,  # Kubernetes kills a pod 30 seconds after SIGTERM.
+        metavar="SECONDS",
+        help="on SIGTERM, let replies finish for this long, and end the rest with an error (default: %(default)s)",
+    )
     add("--max-request-bytes", type=int, metavar="N", help="refuse larger request bodies (default: 64 MiB)")
     add("--max-event-bytes", type=int, metavar="N", help="end a stream at a larger event (default: 16 MiB)")
 
 
 def run(args: argparse.Namespace) -> int:
-    require("uvicorn", "serve")
-    from ..integrations.proxy import Proxy
+    from ..integrations.proxy import Proxy, server, workers
 
-    limits = {
-        name: value for name in ("max_request_bytes", "max_event_bytes") if (value := vars(args)[name]) is not None
-    }
-    proxy = Proxy(
-        args.upstream,
-        settings_from(args),
-        shadow=args.shadow,
-        recover=args.recover,
-        idle_timeout=args.idle_timeout or None,
-        **limits,
-    )
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    serve(proxy, args.host, args.port)
+    check_range("--port", args.port, 0, 65535)
+    check_range("--workers", args.workers, 1, _MAX_WORKERS)
+    check_range("--drain-timeout", args.drain_timeout, 0.0, _MAX_DRAIN_SECONDS)
+    options = _given(args, _OPTIONS)
+    make_proxy = partial(Proxy, args.upstream, _settings(args), idle_timeout=args.idle_timeout or None, **options)
+    proxy = make_proxy()  # Also for workers, so that a bad flag is an error here and now.
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(each) for each in workers.listen(args.host, args.port, args.workers)]
+        host = f"[{args.host}]" if ":" in args.host else args.host
+        ready = partial(print, f"listening on http://{host}:{listeners[0].getsockname()[1]}", file=sys.stderr)
+        if args.workers == 1:
+            server.run(proxy, listeners[0], args.drain_timeout, ready)
+        else:
+            workers.run(make_proxy, listeners, args.drain_timeout, ready)
     return 0
 
 
-def serve(app: Any, host: str, port: int) -> None:
-    """Run an ASGI app that relays streams, until interrupted. The first line on stderr gives its URL."""
-    if not 0 <= port <= 65535:
-        raise ValueError(f"--port must be from 0 to 65535, not {port}")
-    uvicorn = require("uvicorn", "serve")
-    _allow_many_connections()
-    ipv6 = ":" in host
-    with socket.create_server((host, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        config = uvicorn.Config(
-            app,
-            backlog=_BACKLOG,
-            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-            ws="none",
-            log_config=None,
-            access_log=False,  # A query can hold a credential.
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-        )
-        print(f"listening on http://{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}", file=sys.stderr)
-        uvicorn.Server(config).run([listener])
+def _settings(args: argparse.Namespace) -> Settings:
+    return settings_from(args).replace(**_given(args, _SETTINGS))
 
 
-def _allow_many_connections() -> None:
-    """A stream takes two sockets, and the usual soft limit is 1,024 files."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):  # macOS refuses what its hard limit allows.
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65536 if hard < 0 else hard), hard))
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := vars(args)[name]) is not None}
