@@ -20,6 +20,12 @@ std::size_t Guard::detector_bytes(const Rulebook& rulebook) {
     return sizeof(Detector) + History::bytes_for(rulebook.of(Alphabet::text).history);
 }
 
+void Guard::set_prompt(std::unique_ptr<Prompt> prompt) {
+    if (prompt && rulebook_->of(Alphabet::text).config.use_prompt) {
+        appeal_ = std::make_unique<Appeal>(std::move(prompt));
+    }
+}
+
 void Guard::reserve() {
     if (!memory_) {
         memory_ = Arena::take(arena_, detector_bytes(*rulebook_));
@@ -115,9 +121,16 @@ void Guard::consume(std::uint32_t count) {
 }
 
 void Guard::latch(Detections found) {
-    if (!found.empty()) {
-        detection_ = std::make_unique<Detection>(std::move(found.front()));
+    const auto alphabet = static_cast<Alphabet>(state_);
+    for (Detection& detection : found) {
+        // Latched first, so that the stream is in order if the appeal throws.
+        detection_ = std::make_unique<Detection>(std::move(detection));
         state_ = State::fired;
+        if (!appeal_ || !appeal_->excuses(*detection_, *detector_, alphabet, vocabulary_.get())) {
+            return;
+        }
+        detection_.reset();
+        state_ = static_cast<State>(alphabet);
     }
 }
 
@@ -137,6 +150,9 @@ void Guard::finish() {
 void Guard::reset() {
     detector_.reset();
     detection_.reset();
+    if (appeal_) {
+        appeal_->reset();
+    }
     decoder_ = {};
     fill_ = 0;
     state_ = State::fresh;
@@ -151,7 +167,8 @@ Offset Guard::position() const {
 
 std::size_t Guard::bytes() const {
     const std::size_t latched = detection_ ? sizeof(Detection) + (detection_->unit.capacity() * sizeof(char32_t)) : 0;
-    return sizeof(Guard) + detector_bytes(*rulebook_) + (detector_ ? detector_->heap_bytes() : 0) + latched;
+    const std::size_t heap = (detector_ ? detector_->heap_bytes() : 0) + (appeal_ ? Appeal::bytes() : 0);
+    return sizeof(Guard) + detector_bytes(*rulebook_) + heap + latched;
 }
 
 void Guard::prefetch_state() const {

@@ -14,6 +14,7 @@
 
 #include "detection.hpp"
 #include "detector.hpp"
+#include "request/appeal.hpp"
 #include "rules.hpp"
 #include "support/arena.hpp"
 #include "support/prefetch.hpp"
@@ -31,6 +32,12 @@ public:
 
     static std::size_t detector_bytes(const Rulebook& rulebook);
 
+    // Repetition that the prompt shows or asks for is let through, unless the Config says otherwise. It may be null.
+    void set_prompt(std::unique_ptr<Prompt> prompt);
+    [[nodiscard]] const Prompt* prompt() const { return appeal_ ? &appeal_->prompt() : nullptr; }
+    // Whether the prompt has excused a detection in this message.
+    [[nodiscard]] bool has_excused() const { return appeal_ && appeal_->has_excused(); }
+
     // Each feed does nothing after a detection. It throws, and changes nothing, after `finish` (std::runtime_error)
     // and if text and raw ids are mixed (std::invalid_argument).
     template <class CodePoint>
@@ -45,6 +52,7 @@ public:
     template <class Id>
     void feed_tokens(std::span<const Id> ids);
     void finish();
+    // Starts a new answer to the same prompt.
     void reset();
 
     // For a pool: `feed_token` in two steps, with `flush` due before any other call if `push_token` returns true.
@@ -118,6 +126,7 @@ private:
     std::array<Symbol, kBlock + kOverhang> pending_{};
     Arena* arena_;
     std::unique_ptr<Detection> detection_;
+    std::unique_ptr<Appeal> appeal_;
 };
 
 template <class CodePoint>

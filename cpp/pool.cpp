@@ -28,7 +28,7 @@ Pool::Pool(std::shared_ptr<const Rulebook> rulebook, std::shared_ptr<const Vocab
       vocabulary_(std::move(vocabulary)),
       arena_(std::make_unique<Arena>(Guard::detector_bytes(*rulebook_))) {}
 
-Slot Pool::open(std::shared_ptr<const Rulebook> rulebook) {
+Slot Pool::open(std::shared_ptr<const Rulebook> rulebook, std::unique_ptr<Prompt> prompt) {
     if (free_.empty()) {
         if (slots_.size() == kMaxOpen) {
             throw std::overflow_error("a pool holds at most " + std::to_string(kMaxOpen) + " open slots");
@@ -43,9 +43,10 @@ Slot Pool::open(std::shared_ptr<const Rulebook> rulebook) {
     }
     const std::uint32_t index = free_.back();
     const Slot slot = (next_serial() << kIndexBits) | index;
-    guards_[index]
-        .guard.emplace(rulebook ? std::move(rulebook) : rulebook_, vocabulary_, arena_.get(), index % Periodic::kPhases)
-        .reserve();
+    Guard& guard = guards_[index].guard.emplace(rulebook ? std::move(rulebook) : rulebook_, vocabulary_, arena_.get(),
+                                                index % Periodic::kPhases);
+    guard.reserve();
+    guard.set_prompt(std::move(prompt));
     free_.pop_back();
     return slots_[index] = slot;
 }
@@ -102,9 +103,7 @@ std::vector<Slot> Pool::feed_checked_tokens() {
 
 std::size_t Pool::bytes() const {
     std::size_t bytes = sizeof(Pool);
-    for (const auto& [guard] : guards_) {
-        bytes += guard ? guard->bytes() : 0;
-    }
+    for_each_guard([&](const Guard& guard) { bytes += guard.bytes(); });
     return bytes;
 }
 

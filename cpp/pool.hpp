@@ -26,7 +26,7 @@ public:
     Pool(std::shared_ptr<const Rulebook> rulebook, std::shared_ptr<const Vocabulary> vocabulary);
 
     // A null rulebook means the pool's own.
-    Slot open(std::shared_ptr<const Rulebook> rulebook = nullptr);
+    Slot open(std::shared_ptr<const Rulebook> rulebook = nullptr, std::unique_ptr<Prompt> prompt = nullptr);
     // These throw std::invalid_argument unless the slot is open.
     void close(Slot slot);
     Guard& guard(Slot slot) { return at(index_of(slot)); }
@@ -38,6 +38,15 @@ public:
     // Calls feed(guard, i) to pass the text for slots[i].
     template <class Feed>
     std::vector<Slot> feed_text(std::span<const Slot> slots, const Feed& feed);
+
+    template <class Visit>
+    void for_each_guard(const Visit& visit) const {
+        for (const auto& [guard] : guards_) {
+            if (guard) {
+                visit(*guard);
+            }
+        }
+    }
 
     [[nodiscard]] std::size_t size() const { return slots_.size() - free_.size(); }
     [[nodiscard]] std::size_t bytes() const;

@@ -24,6 +24,7 @@ void bind_detection(const py::module_& module);
 void bind_vocabulary(const py::module_& module);
 void bind_guard(const py::module_& module);
 void bind_pool(const py::module_& module);
+void bind_analysis(py::module_& module);
 void bind_tools(const py::module_& module);
 
 // The arguments `config` and `vocabulary`, each of which may be None.
@@ -41,6 +42,15 @@ inline py::object own(PyObject* object) {
         throw py::error_already_set();
     }
     return py::reinterpret_steal<py::object>(object);
+}
+
+// For a class without a __reduce__ of its own. Under protocols 0 and 1, pickle would instantiate pybind11's base class,
+// which aborts the interpreter.
+inline void refuse_pickling(const py::object& type) {
+    const auto refuse = [](py::handle self) {
+        throw py::type_error(std::string("cannot pickle or copy a ") + Py_TYPE(self.ptr())->tp_name);
+    };
+    type.attr("__reduce__") = py::cpp_function(refuse, py::name("__reduce__"), py::is_method(type));
 }
 
 }  // namespace spinguard::bindings

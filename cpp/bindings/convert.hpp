@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "../guard.hpp"
+#include "../text/view.hpp"
 #include "bindings.hpp"
 
 namespace spinguard::bindings {
@@ -58,6 +59,20 @@ public:
 
     [[nodiscard]] std::size_t size() const { return size_; }
 
+    [[nodiscard]] bool is_text() const { return width_ != 0; }
+    // Of a str.
+    [[nodiscard]] TextView text() const {
+        if (width_ == sizeof(Py_UCS1)) {
+            return std::span(static_cast<const Py_UCS1*>(data_), size_);
+        }
+        if (width_ == sizeof(Py_UCS2)) {
+            return std::span(static_cast<const Py_UCS2*>(data_), size_);
+        }
+        return std::span(static_cast<const Py_UCS4*>(data_), size_);
+    }
+    // Of a bytes.
+    [[nodiscard]] std::string_view utf8() const { return {static_cast<const char*>(data_), size_}; }
+
     void feed_to(Guard& guard) const {
         if (width_ == sizeof(Py_UCS1)) {
             guard.feed_text(std::span(static_cast<const Py_UCS1*>(data_), size_));
@@ -66,7 +81,7 @@ public:
         } else if (width_ == sizeof(Py_UCS4)) {
             guard.feed_text(std::span(static_cast<const Py_UCS4*>(data_), size_));
         } else {
-            guard.feed_utf8({static_cast<const char*>(data_), size_});
+            guard.feed_utf8(utf8());
         }
     }
 

@@ -10,6 +10,7 @@
 #include "bindings.hpp"
 #include "convert.hpp"
 #include "exclusive.hpp"
+#include "prompt.hpp"
 
 namespace spinguard::bindings {
 namespace {
@@ -17,8 +18,12 @@ namespace {
 // Aligned, so that what every token reads is one cache line.
 class alignas(kCacheLine) StreamGuard : Bound {
 public:
-    StreamGuard(py::handle config, py::handle vocabulary)
-        : guard_(rulebook_from(config), vocabulary_from(vocabulary)) {}
+    StreamGuard(py::handle config, py::handle vocabulary, py::handle prompt)
+        : guard_(rulebook_from(config), vocabulary_from(vocabulary)) {
+        guard_.set_prompt(prompt_from(prompt));
+    }
+
+    void for_each_guard(const auto& visit) const { visit(guard_); }
 
     py::object feed(py::handle chunk) {
         if (!Chunk::is_immutable(chunk)) [[unlikely]] {
@@ -126,10 +131,13 @@ std::array<PyMethodDef, 3> per_token_methods{{
 }  // namespace
 
 void bind_guard(const py::module_& module) {
-    py::class_<StreamGuard> type(module, "StreamGuard", "Watches one message for a loop.");
-    type.def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
+    py::class_<StreamGuard> type(module, "StreamGuard", "Watches one message for a loop.",
+                                 holds_prompts<StreamGuard>());
+    refuse_pickling(type);
+    type.def(py::init<py::handle, py::handle, py::handle>(), py::arg("config") = py::none(),
+             py::arg("vocabulary") = py::none(), py::arg("prompt") = py::none())
         .def("finish", &StreamGuard::finish, "End the message and judge what is still pending.")
-        .def("reset", &StreamGuard::reset, "Start a new message.")
+        .def("reset", &StreamGuard::reset, "Start a new answer to the same prompt.")
         .def_property_readonly("detection", &StreamGuard::detection, "The latched Detection, or None.")
         .def_property_readonly("position", &StreamGuard::position, "Symbols read, up to the end of a detection.")
         .def_property_readonly("nbytes", &StreamGuard::nbytes, "The memory that this stream holds.");

@@ -8,6 +8,7 @@
 #include "bindings.hpp"
 #include "convert.hpp"
 #include "exclusive.hpp"
+#include "prompt.hpp"
 
 namespace spinguard::bindings {
 namespace {
@@ -42,15 +43,20 @@ public:
         py::dtype::of<Slot>();  // Loads NumPy now, and not in the middle of the first step.
     }
 
-    Slot open(py::handle config) {
+    void for_each_guard(const auto& visit) const { pool_.for_each_guard(visit); }
+
+    Slot open(py::handle config, py::handle prompt_value) {
         auto rulebook = config.is_none() ? nullptr : rulebook_from(config);
+        auto prompt = prompt_from(prompt_value);
         const std::scoped_lock lock(exclusive_);
-        return pool_.open(std::move(rulebook));
+        return pool_.open(std::move(rulebook), std::move(prompt));
     }
 
     void close(py::handle value) {
         const Slot slot = slot_from(value);
+        py::object prompt;  // Outlives the lock, because letting go of it can run any Python code.
         const std::scoped_lock lock(exclusive_);
+        prompt = py::reinterpret_borrow<py::object>(prompt_object_of(pool_.guard(slot)));
         pool_.close(slot);
     }
 
@@ -123,9 +129,12 @@ private:
 }  // namespace
 
 void bind_pool(const py::module_& module) {
-    py::class_<GuardPool>(module, "GuardPool", "Watches many streams, with one call for each step of an engine.")
-        .def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
-        .def("open", &GuardPool::open, py::arg("config") = py::none(), "Start a stream, and return its slot.")
+    py::class_<GuardPool> type(module, "GuardPool", "Watches many streams, with one call for each step of an engine.",
+                               holds_prompts<GuardPool>());
+    refuse_pickling(type);
+    type.def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
+        .def("open", &GuardPool::open, py::arg("config") = py::none(), py::arg("prompt") = py::none(),
+             "Start a stream, and return its slot.")
         .def("close", &GuardPool::close, py::arg("slot"), "Free a stream. Its slot is never valid again.")
         .def("feed_tokens", &GuardPool::feed_tokens, py::arg("slots"), py::arg("ids"),
              "Give ids[i] to slots[i]. Returns the slots that fired now.")

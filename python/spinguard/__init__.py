@@ -1,12 +1,14 @@
 """Stops language models that are stuck in a loop."""
 
-from spinguard._core import Detection, GuardPool, StreamGuard, Vocabulary
+from spinguard._core import Detection, GuardPool, StreamGuard, Vocabulary, detect
 from spinguard.config import Config
 
 __version__ = "0.1.0"
 
 # An engine needs only the names above, so the others load on first use.
 _LAZY = {
+    "Report": "analysis",
+    "analyze": "analysis",
     "LoopError": "errors",
     "Compact": "policy",
     "GiveUp": "policy",
@@ -23,6 +25,7 @@ _LAZY = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from spinguard.analysis import Report, analyze
     from spinguard.errors import LoopError
     from spinguard.policy import Compact, GiveUp, Policy, Steer, Supervisor
     from spinguard.recovery import arecover, recover
@@ -52,6 +55,7 @@ __all__ = [
     "GuardPool",
     "LoopError",
     "Policy",
+    "Report",
     "Settings",
     "Steer",
     "StreamGuard",
@@ -59,7 +63,9 @@ __all__ = [
     "ToolConfig",
     "ToolGuard",
     "Vocabulary",
+    "analyze",
     "arecover",
+    "detect",
     "guarded",
     "recover",
 ]

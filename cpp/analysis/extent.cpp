@@ -1,0 +1,133 @@
+#include "extent.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <iterator>
+#include <numeric>
+#include <string>
+#include <utility>
+
+#include "../text/fold.hpp"
+#include "breaks.hpp"
+
+namespace spinguard {
+namespace {
+
+// A stretch is this many symbols, a number counting as one: about three words.
+constexpr std::size_t kGram = 16;
+// Stale text goes on for as long as it outweighs the new text in it, each new symbol counting this many times.
+constexpr Offset kNewWeight = 3;
+// It has ended once new text is this far ahead: about two sentences.
+constexpr Offset kLead = 200 * kNewWeight;
+// An exact run that changes and goes on for this many symbols is one loop. Less is a phrase that the ending shares.
+constexpr Offset kLeastSequel = 256;
+// Sentences are shorter than this, in symbols, and salad has none.
+constexpr Offset kLongestSentence = 400;
+
+std::vector<bool> find_stale(Symbols text) {
+    constexpr std::size_t kLargestTable = std::size_t{1} << 18U;
+    constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15U;
+    std::vector<std::uint32_t> seen(std::min(std::bit_ceil(4 * text.size()), kLargestTable));
+    std::vector<bool> is_stale(text.size());
+    std::array<std::size_t, kGram> starts{};
+    std::uint64_t hash = 0;
+    std::size_t count = 0;
+    std::size_t marked = 0;
+    for (std::size_t start = 0, end = 0; start < text.size(); start = end) {
+        const bool is_number = is_digit(fold(text[start]));
+        for (end = start + 1; is_number && end < text.size() && is_digit(fold(text[end]));) {
+            ++end;
+        }
+        // Each symbol shifts the hash, so that it has left it kGram symbols later.
+        hash = (hash << (64 / kGram)) + ((is_number ? 1 : text[start] + std::uint64_t{2}) * kOddMultiplier);
+        starts.at(count++ % kGram) = start;
+        const std::uint64_t mixed = (hash ^ (hash >> 32U)) * kOddMultiplier;
+        const auto tag = static_cast<std::uint32_t>(mixed >> 8U) | 1U;
+        const bool is_flood = end - start > 4 * kGram;
+        if (std::exchange(seen[(mixed >> 40U) % seen.size()], tag) == tag || is_flood) {
+            for (marked = std::max(marked, is_flood ? start : starts.at(count % kGram)); marked < end; ++marked) {
+                is_stale[marked] = true;
+            }
+        }
+    }
+    return is_stale;
+}
+
+// Blanks, and an end-of-text token that a decoder has left in.
+bool is_empty_ending(Symbols rest) {
+    std::u32string signs;
+    std::copy_if(rest.begin(), rest.end(), std::back_inserter(signs), [](Symbol symbol) { return !is_blank(symbol); });
+    const bool is_token = signs.starts_with(U"<|") && signs.find(U"|>") + 2 == signs.size();
+    return signs.empty() || signs == U"</s>" || signs == U"<eos>" || signs == U"\uFFFD" || is_token;
+}
+
+}  // namespace
+
+Extents::Extents(Symbols text) : text_(text), is_stale_(find_stale(text)) {}
+
+// The place between `from` and `to` up to which stale text has its greatest lead over new text.
+Offset Extents::follow(Offset from, Offset to) const {
+    const Offset step = to < from ? -1 : 1;
+    Offset best = from;
+    Offset deficit = 0;
+    for (Offset place = from; place != to && deficit < kLead; place += step) {
+        deficit += is_stale_[static_cast<std::size_t>(std::min(place, place + step))] ? -1 : kNewWeight;
+        if (deficit <= 0) {
+            best = place + step;
+            deficit = 0;
+        }
+    }
+    return best;
+}
+
+// The first sentence break that another follows soon, or that is near the end of the text.
+Offset Extents::end_of_salad(Offset from, Offset to) const {
+    Offset last = -1;
+    for (Offset place = from; place < to; ++place) {
+        if (is_sentence_break(text_, place)) {
+            if (last >= 0 && place - last > 2 && place - last < kLongestSentence) {
+                return last;
+            }
+            last = last >= 0 && place - last <= 2 ? last : place;
+        }
+    }
+    return last >= 0 && to - last < kLongestSentence ? last : to;
+}
+
+void Extents::widen(Detection& loop, Extent bounds) const {
+    if (const Offset period = loop.period.value_or(0); period > 0) {
+        const auto end = text_.begin() + loop.end;
+        loop.end = std::mismatch(end, text_.end(), end - period).first - text_.begin();
+        const Offset sequel_end = follow(loop.end, std::max(loop.end, bounds.end));
+        loop.end = sequel_end - loop.end >= kLeastSequel ? sequel_end : loop.end;
+        loop.repeats = (loop.end - loop.start) / period;
+    } else if (loop.kind == Kind::salad) {
+        loop.end = std::max(end_of_salad(loop.end, bounds.end), follow(loop.end, bounds.end));
+    } else {
+        // Evidence can be complete a little after the loop has ended, so the search starts within it.
+        const Offset middle = std::midpoint(loop.start, loop.end);
+        const Offset end = follow(middle, bounds.end);
+        const Offset start = follow(middle, bounds.start);
+        const bool is_clear = 2 * (end - start) >= loop.end - loop.start;
+        loop.start = is_clear ? start : loop.start;
+        loop.end = is_clear && end + kLongestSentence >= loop.end ? end : follow(loop.end, bounds.end);
+    }
+}
+
+bool Extents::runs_to_end(const Detection& loop) const {
+    const Symbols rest = text_.subspan(static_cast<std::size_t>(loop.end));
+    if (std::ssize(rest) > kLongestSentence) {
+        return false;
+    }
+    if (is_empty_ending(rest)) {
+        return true;
+    }
+    // A token limit cuts a record that has new words in it short. An ending starts a sentence, or finishes one.
+    const bool is_finished = (traits_of(rest.back()) & (trait::letter | trait::digit)) == 0;
+    const bool has_break = std::find(rest.begin(), rest.end(), '\n') != rest.end();
+    return !loop.period && !is_finished && !has_break && !is_sentence_break(text_, loop.end);
+}
+
+}  // namespace spinguard

@@ -1,0 +1,30 @@
+// A guard stops as soon as its evidence is complete. In a finished text, the whole loop can be seen.
+#pragma once
+
+#include <vector>
+
+#include "../detection.hpp"
+#include "../text/view.hpp"
+
+namespace spinguard {
+
+class Extents {
+public:
+    // O(text). The text outlives this.
+    explicit Extents(Symbols text);
+
+    // Widens a detection to where its loop begins and ends. Only an exact run may go past the bounds.
+    void widen(Detection& loop, Extent bounds) const;
+    // Whether nothing of its own follows the loop.
+    [[nodiscard]] bool runs_to_end(const Detection& loop) const;
+
+private:
+    [[nodiscard]] Offset follow(Offset from, Offset to) const;
+    [[nodiscard]] Offset end_of_salad(Offset from, Offset to) const;
+
+    Symbols text_;
+    // For each symbol, whether it lies in a stretch that came shortly before, numbers aside.
+    std::vector<bool> is_stale_;
+};
+
+}  // namespace spinguard

@@ -1,0 +1,156 @@
+#include "appeal.hpp"
+
+#include <algorithm>
+
+#include "counts.hpp"
+#include "lists.hpp"
+#include "shown.hpp"
+#include "wording.hpp"
+
+namespace spinguard {
+namespace {
+
+// Models miscount, and records grow as their numbers do, so a fifth more than was asked for is let through.
+constexpr Offset kSlackDivisor = 5;
+// A fuzzy signal's evidence outlasts the text that gave it. For this many symbols after it was excused, it stays so.
+constexpr Offset kLingering = 1536;
+// Two stretches of output are one repetition if their signatures overlap this much.
+constexpr double kSameRepetition = 0.75;
+// In symbols. No message is longer, and sums of such lengths do not overflow.
+constexpr double kLongestAllowance = 1e15;
+
+struct Allowance {
+    Offset length;
+    bool is_copy;
+    Offset prompt_size;
+};
+
+Allowance read_allowance(Prompt& prompt, const Repetition& repetition, Alphabet alphabet,
+                         const Vocabulary* vocabulary) {
+    Shown shown(repetition.text, alphabet);
+    Wording wording(repetition);
+    Counts counts(repetition, wording);
+    Lists lists;
+    Lexer lexer(Grouping::thousands);
+    Offset size = 0;
+    for_each_line(prompt, alphabet, vocabulary, [&](Symbols line) {
+        size += std::ssize(line);
+        shown.read(line);
+        if (alphabet == Alphabet::text) {
+            const std::vector<Term>& terms = lexer.split(line);
+            counts.read(terms, wording.read(terms));
+            lists.read(line, terms);
+        }
+    });
+    const double length = std::max({shown.length(), counts.length(), lists.length(repetition, wording)});
+    return {static_cast<Offset>(std::min(length, kLongestAllowance)), shown.is_copy(), size};
+}
+
+// The end of the evidence. Of an exact repetition it takes whole copies.
+std::vector<Symbol> recent_output(const Detection& detection, const Detector& detector) {
+    const Offset period = detection.period.value_or(1);
+    const Offset kept = detector.history().capacity() - (period > 1 ? 0 : Offset{kBlock});
+    Offset size = std::min({detection.end - detection.start, std::max(kRecentOutput, period), kept});
+    size -= size % period;
+    std::vector<Symbol> recent(static_cast<std::size_t>(size));
+    Offset age = detector.position() - detection.end + size;
+    std::generate(recent.begin(), recent.end(), [&] { return detector.history().at(--age); });
+    return recent;
+}
+
+// So that `loop_start` is where what was asked for ends. An exact run keeps its unit and at least two copies.
+void skip_to(Detection& detection, Offset asked_end) {
+    if (const Offset period = detection.period.value_or(0); period > 0) {
+        const Offset copies = (detection.end - detection.start) / period;
+        const Offset skipped = std::min(std::max<Offset>(((asked_end - detection.start) / period) - 1, 0), copies - 2);
+        detection.start += skipped * period;
+        detection.repeats = copies - skipped;
+    } else {
+        detection.start = std::max(detection.start, std::min(asked_end, detection.end - 1));
+    }
+}
+
+}  // namespace
+
+Offset Appeal::Account::remaining() const { return asked + (asked / kSlackDivisor) - written; }
+
+bool Appeal::excuses(Detection& detection, const Detector& detector, Alphabet alphabet, const Vocabulary* vocabulary) {
+    const bool is_fuzzy = !detection.period;
+    if (is_fuzzy && detection.start < excused_end_ && detection.end <= excused_end_ + kLingering) {
+        return true;
+    }
+    if (!is_fuzzy && goes_on_within_allowance(detection)) {
+        return true;
+    }
+    const std::vector<Symbol> recent = recent_output(detection, detector);
+    if (recent.empty()) {
+        return false;
+    }
+    const Repetition repetition(detection, recent, alphabet);
+    Account& account = account_for(detection, repetition.signature);
+    const bool was_excused = account.written > 0 || detection.start < excused_end_;
+    account.written += detection.end - std::max(detection.start, account.end);
+    account.end = detection.end;
+
+    if (account.remaining() < 0) {
+        const Allowance allowance = read_allowance(*prompt_, repetition, alphabet, vocabulary);
+        prompt_size_ = allowance.prompt_size;
+        account.asked = std::max(account.asked, allowance.length);
+        // A copy is checked stretch by stretch, and is no longer than the prompt.
+        if (allowance.is_copy && is_fuzzy) {
+            account.asked = std::max(account.asked, std::min(account.written + kRecentOutput, prompt_size_));
+        }
+    }
+    if (account.remaining() < 0) {
+        if (was_excused) {
+            skip_to(detection, detection.end - (account.written - account.asked));
+        }
+        return false;
+    }
+    excused_end_ = detection.end;
+    return true;
+}
+
+// An exact run is reported again and again while it lasts, and needs no second look until its account runs out.
+bool Appeal::goes_on_within_allowance(const Detection& detection) {
+    if (accounts_.empty()) {
+        return false;
+    }
+    Account& latest = accounts_.back();
+    const Offset added = detection.end - latest.end;
+    if (latest.period != detection.period || latest.end < detection.start + latest.period ||
+        added > latest.remaining()) {
+        return false;
+    }
+    latest.written += added;
+    excused_end_ = latest.end = detection.end;
+    return true;
+}
+
+// A file has any number of repetitive parts, so while the prompt is long enough to hold the output, the oldest account
+// makes room. Past that, accounts are shared, and so every message runs out of allowances.
+Appeal::Account& Appeal::account_for(const Detection& detection, const Signature& signature) {
+    const Offset period = detection.period.value_or(0);
+    auto found = std::find_if(accounts_.begin(), accounts_.end(), [&](const Account& account) {
+        return account.period == period && account.signature.overlap(signature) >= kSameRepetition;
+    });
+    if (found == accounts_.end()) {
+        // Fuzzy evidence runs on from one repetition into the next, and what was excused is not counted twice.
+        const Account opened{.signature = signature, .period = period, .end = period == 0 ? excused_end_ : 0};
+        if (accounts_.size() < kAccounts) {
+            accounts_.reserve(kAccounts);
+            return accounts_.emplace_back(opened);
+        }
+        found = accounts_.begin();
+        *found = detection.end <= 2 * prompt_size_ ? opened : *found;
+    }
+    std::rotate(found, found + 1, accounts_.end());
+    return accounts_.back();
+}
+
+void Appeal::reset() {
+    accounts_.clear();
+    excused_end_ = 0;
+}
+
+}  // namespace spinguard

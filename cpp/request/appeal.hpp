@@ -1,0 +1,61 @@
+// Before a guard fires, it asks whether the request shows or asks for the repetition, and how much of it.
+//
+// Each repetition has an account: the length that the prompt allows, and the length that has been written. The prompt
+// is read when an account is opened and when it runs out, so a healthy stream never pays for it. An appeal depends only
+// on the detections and on the symbols before them, so the verdict stays the same however the stream is cut.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "../detection.hpp"
+#include "../detector.hpp"
+#include "prompt.hpp"
+#include "repetition.hpp"
+
+namespace spinguard {
+
+class Appeal {
+public:
+    explicit Appeal(std::unique_ptr<Prompt> prompt) : prompt_(std::move(prompt)) {}
+
+    // Takes each detection of a message in order. If it stands after some of its repeats were excused, its start moves
+    // past what was asked for. `vocabulary` may be null.
+    bool excuses(Detection& detection, const Detector& detector, Alphabet alphabet, const Vocabulary* vocabulary);
+    // Forgets what has been written.
+    void reset();
+
+    [[nodiscard]] bool has_excused() const { return excused_end_ > 0; }
+    [[nodiscard]] Prompt& prompt() const { return *prompt_; }
+    // At most, however long the stream runs.
+    static constexpr std::size_t bytes() { return sizeof(Appeal) + (kAccounts * sizeof(Account)); }
+
+private:
+    static constexpr std::size_t kAccounts = 6;
+
+    struct Account {
+        Signature signature;
+        // Of an exact repetition, or else 0.
+        Offset period = 0;
+        Offset asked = 0;
+        Offset written = 0;
+        // Up to where in the message `written` counts.
+        Offset end = 0;
+
+        [[nodiscard]] Offset remaining() const;
+    };
+
+    bool goes_on_within_allowance(const Detection& detection);
+    Account& account_for(const Detection& detection, const Signature& signature);
+
+    std::unique_ptr<Prompt> prompt_;
+    // The one that was used last comes last.
+    std::vector<Account> accounts_;
+    // In symbols, once it has been read.
+    Offset prompt_size_ = 0;
+    // The end of the last detection that was found to be asked for.
+    Offset excused_end_ = 0;
+};
+
+}  // namespace spinguard

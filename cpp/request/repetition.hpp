@@ -1,0 +1,56 @@
+// What the latest output repeats, as a reader would put it: records of some length, with these words, and perhaps a
+// counter. It is worked out from the text alone, whichever signal fired.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "../detection.hpp"
+#include "terms.hpp"
+
+namespace spinguard {
+
+// The shares of a text's terms, by hash. It tells one repetition from another.
+class Signature {
+public:
+    Signature() = default;
+    explicit Signature(const std::vector<Term>& terms);
+
+    // From 0 to 1.
+    [[nodiscard]] double overlap(const Signature& other) const;
+
+private:
+    std::array<std::uint8_t, 32> shares_{};
+};
+
+// A number that moves by the same step from record to record.
+struct Counter {
+    std::int64_t value;
+    std::int64_t step;
+};
+
+struct Repetition {
+    // `recent` is the output up to the end of the detection, and outlives the result.
+    Repetition(const Detection& detection, Symbols recent, Alphabet alphabet);
+
+    [[nodiscard]] std::vector<Counter> counters() const;
+    // Whether a record is a value or a row of data, and not a sentence.
+    [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
+
+    Symbols text;
+    std::vector<Term> terms;
+    Signature signature;
+    // Where in the message it began.
+    Offset start;
+    // The length of one record in symbols, or 0 if there are none to be seen.
+    double record = 0;
+    // The mean length of a value between blanks or commas, with its separator.
+    double cell = 0;
+    // The words in one record.
+    double words = 0;
+    // Whether it has the punctuation of JSON, CSV, SQL or markup.
+    bool is_structured = false;
+};
+
+}  // namespace spinguard

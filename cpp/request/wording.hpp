@@ -1,0 +1,36 @@
+// Whether the prompt gives the words that the output repeats. It compares pairs of neighbouring words, since a long
+// prompt has every common word somewhere.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+
+#include "repetition.hpp"
+
+namespace spinguard {
+
+class Wording {
+public:
+    explicit Wording(const Repetition& repetition);
+
+    // Returns whether this line has a good part of a record's words.
+    bool read(std::span<const Term> line);
+
+    // The share of the output's words that the prompt has, each after the same word. It is 0 without words.
+    [[nodiscard]] double share() const;
+    // Whether the output repeats these two terms side by side. A number must have the same value.
+    [[nodiscard]] bool repeats(const Term& first, const Term& second) const;
+
+private:
+    struct Phrase {
+        Offset count = 0;
+        bool in_prompt = false;
+    };
+
+    double words_;
+    std::unordered_map<std::uint32_t, Phrase> phrases_;
+    std::unordered_map<std::uint32_t, Offset> pairs_with_numbers_;
+};
+
+}  // namespace spinguard
