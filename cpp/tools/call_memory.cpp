@@ -11,7 +11,7 @@
 namespace spinguard::tools {
 namespace {
 
-// Bytes at each end of a result that are read line by line. What lies between counts as one line.
+// Bytes at each end of a result in which noise is looked for. Numbers are followed in results no longer than both.
 constexpr std::size_t kResultEdge = 4096;
 // Bytes of a call that are read word by word. A longer call that is new holds content, so it has new words.
 constexpr std::size_t kLongestWording = 1024;
@@ -62,26 +62,15 @@ std::string without_echoes(std::string_view message, const std::vector<std::uint
     return kept.append(message.substr(copied));
 }
 
-// `result` without noise. A long middle gives way to its digest, cut at line ends so that noise cannot shift it.
+// `result` without the noise at its two ends.
 std::string clean(std::string_view result) {
-    if (result.size() <= 3 * kResultEdge) {
+    if (result.size() <= 2 * kResultEdge) {
         return without_noise(result);
     }
-    std::string_view middle = result.substr(kResultEdge, result.size() - (2 * kResultEdge));
-    const std::size_t first = middle.substr(0, kResultEdge / 2).find('\n');
-    middle.remove_prefix(first == std::string_view::npos ? 0 : first);
-    const std::size_t last = middle.rfind('\n');
-    if (last != std::string_view::npos && middle.size() - last < kResultEdge / 2) {
-        middle = middle.substr(0, last);
-    }
-    std::string stand_in = "\n";
-    for (std::uint64_t value = digest(middle); value != 0; value >>= 4U) {
-        stand_in.push_back(static_cast<char>('g' + (value & 15U)));
-    }
-    // It is as long as an edge, so that a new middle makes a large share of the result new.
-    stand_in.append(kResultEdge, '_');
-    const auto start = static_cast<std::size_t>(middle.data() - result.data());
-    return without_noise(result.substr(0, start)) + stand_in + without_noise(result.substr(start + middle.size()));
+    const std::size_t tail = result.size() - kResultEdge;
+    return without_noise(result.substr(0, kResultEdge))
+        .append(result.substr(kResultEdge, tail - kResultEdge))
+        .append(without_noise(result.substr(tail)));
 }
 
 std::string_view trimmed(std::string_view line) {
@@ -186,7 +175,7 @@ Reading CallMemory::read(std::string_view call, std::string_view result) {
     note(kKnownGist, known_gist);
     const double new_share = add_lines(text);
     reading.new_share = known_gist ? 0 : new_share;
-    if (known_call) {
+    if (known_call && result.size() <= 2 * kResultEdge) {
         reading.outline = outline_of(text, reading.call);
         note(kKnownOutline, is_known(kOutline, reading.outline));
     }

@@ -32,6 +32,12 @@ def first_blocked(calls, config=None):
     return None
 
 
+def first_noted(calls, config=None):
+    """The number, from 1, of the first call whose result gets a note, or None."""
+    guard = ToolGuard(config)
+    return next((number for number, call in enumerate(calls, 1) if guard.record(*call)), None)
+
+
 def cycle(length):
     return itertools.cycle([("shell", {"command": f"git {NOUNS[i]}"}, f"output {i}") for i in range(length)])
 
@@ -89,38 +95,115 @@ def _notes(rng):
         yield "add_note", {"text": f"Look into the {a}{b} next."}, "ok"
 
 
-# name: (calls, the call by which it must be blocked)
+def word(number):
+    """A word of its own for each number."""
+    return "".join("bcdfghklmn"[int(digit)] + "o" for digit in str(number))
+
+
+def _shell(commands_and_results):
+    return (("shell", {"command": command}, result) for command, result in commands_and_results)
+
+
+def _scrolling_screen(rng):
+    lines = [f"{noun}.py: line too long" for noun in NOUNS]
+    for _ in _rounds():
+        lines += ["$ make install", *["make: Nothing to be done."] * rng.randint(1, 3)]
+        yield "terminal", {"keystrokes": "make install\n"}, "\n".join(lines[-40:])
+
+
+def _edits_with_one_failure(rng):
+    for i in _rounds():
+        yield "edit", {"path": "tax.py", "old": word(i), "new": word(i + 1)}, "ok"
+        yield "shell", {"command": "pytest -q"}, f"FAILED test_pennies\n1 failed in {rng.random():.2f}s"
+
+
+def _timed_cycle(rng):
+    for i in _rounds():
+        yield "shell", {"command": f"lint {word(i % 20)}"}, f"{word(i % 20 + 50)} is tidy ({rng.randint(9, 400)} ms)"
+
+
+def _growing_command(rng):
+    listing = "".join(f"{noun}.c:{rng.randint(1, 400)}: draw({noun});\n" for noun in NOUNS) * 3
+    return _shell(("grep -n draw *.c; " * 8 * i, listing * i) for i in _rounds(250))
+
+
+def _counter_in_a_name(rng):
+    for i in _rounds():
+        yield "write_file", {"path": f"out/summary_{i}.md", "text": "All is well."}, f"Wrote out/summary_{i}.md"
+
+
+def _tail(rng):
+    for i in _rounds():
+        yield "shell", {"command": "tail build.log"}, "\n".join(f"compiled {word(i + k)}" for k in range(10))
+        yield "shell", {"command": "pgrep make"}, "4711"
+
+
+# name: (calls, the call by which it must have had a note, the call by which it must be blocked)
 LOOPS = {
-    "identical": (lambda rng: cycle(1), 5),
-    "same error": (lambda rng: itertools.repeat(("write", {}, "Error: 'path' is required")), 5),
-    "ping-pong": (lambda rng: cycle(2), 6),
-    "long cycle": (lambda rng: cycle(rng.randint(3, 8)), 18),
-    "failed edit": (_failed_edit, 6),
-    "edits that undo each other": (_undoing_edits, 10),
-    "duration": (lambda rng: polls(f"1 failed in {rng.uniform(0.3, 0.9):.2f}s" for _ in _rounds()), 20),
-    "timestamp": (lambda rng: polls(f"[2031-03-04T10:{i // 60:02}:{i % 60:02}Z] pending" for i in _rounds()), 14),
-    "unix time": (lambda rng: polls({"state": "pending", "at": 1_900_000_000 + 7 * i} for i in _rounds()), 14),
-    "request counter": (lambda rng: polls(f"503 unavailable (request #{990 + i})" for i in _rounds()), 14),
-    "request id": (lambda rng: polls({"error": "busy", "request_id": f"req_Z{_hex(rng)}"} for _ in _rounds()), 14),
-    "screenshot": (lambda rng: polls(f"png {rng.randint(81000, 81999)} B sha1={_hex(rng)}" for _ in _rounds()), 20),
-    "reworded": (_reworded, 40),
-    "unnamed counter": (lambda rng: polls(f"busy [{i}]" for i in _rounds()), 104),
-    "endless wait": (lambda rng: polls(itertools.repeat("running"), 300), 102),
+    "identical": (lambda rng: cycle(1), 4, 5),
+    "same error": (lambda rng: itertools.repeat(("write", {}, "Error: 'path' is required")), 4, 5),
+    "key press that fails": (lambda rng: itertools.repeat(("press_key", {"key": "F13"}, "Error: no such key")), 4, 5),
+    "ping-pong": (lambda rng: cycle(2), 5, 6),
+    "long cycle": (lambda rng: cycle(rng.randint(3, 8)), 17, 18),
+    "failed edit": (_failed_edit, 5, 6),
+    "edits that undo each other": (_undoing_edits, 9, 10),
+    "duration": (lambda rng: polls(f"1 failed in {rng.uniform(0.3, 0.9):.2f}s" for _ in _rounds()), 8, 13),
+    "timestamp": (lambda rng: polls(f"[2031-03-04T10:{i // 60:02}:{i % 60:02}Z] locked" for i in _rounds()), 8, 13),
+    "unix time": (lambda rng: polls({"state": "locked", "at": 1_900_000_000 + 7 * i} for i in _rounds()), 8, 13),
+    "request counter": (lambda rng: polls(f"503 unavailable (request #{990 + i})" for i in _rounds()), 8, 13),
+    "request id": (lambda rng: polls({"error": "busy", "request_id": f"req_Z{_hex(rng)}"} for _ in _rounds()), 8, 13),
+    "screenshot": (lambda rng: polls(f"png {rng.randint(81000, 81999)} B sha1={_hex(rng)}" for _ in _rounds()), 25, 40),
+    "reworded": (_reworded, 25, 80),
+    "unnamed counter": (lambda rng: polls(f"busy [{i}]" for i in _rounds()), 28, 110),
+    "endless wait": (lambda rng: polls(itertools.repeat("running"), 300), 20, 102),
+    "endless quick poll": (lambda rng: polls(itertools.repeat("pending")), 8, 102),
+    "endless key press": (lambda rng: itertools.repeat(("press_key", {"key": "Down"}, "ok")), 8, 102),
+    "scrolling screen": (_scrolling_screen, 10, 45),
+    "past the end of a file": (lambda rng: (("read", {"start": 100 * i}, "") for i in _rounds()), 20, 202),
+    "creeping limit": (lambda rng: (("get_logs", {"limit": 99 + i}, "started; idle") for i in _rounds()), 20, 202),
+    "numbered echoes": (lambda rng: _shell((f"echo probe{i}", f"probe{i}") for i in _rounds()), 10, 45),
+    "throwaway word": (lambda rng: _shell((f"git status # {word(i)}", " M src/cart.py") for i in _rounds()), 20, 202),
+    "growing command": (_growing_command, 20, 202),
+    "same 404": (lambda rng: (("fetch", {"url": f"/?q={word(i)}"}, "404: nothing here") for i in _rounds()), 8, 42),
+    "counter in a file name": (_counter_in_a_name, 20, 202),
+    "edits with one failure": (_edits_with_one_failure, 16, 82),
+    "long cycle with durations": (_timed_cycle, 27, 52),
 }
 
+# Work that repeats itself so much that it may get a note, but must not be blocked.
+REPETITIVE = {
+    "key presses": lambda rng: [("press_key", {"key": "Down"}, "ok")] * 90,
+    "key presses by an action": lambda rng: [("computer", {"action": "key", "text": "Tab"}, "")] * 90,
+    "key presses by a shell": lambda rng: _shell([("xdotool key Down", "")] * 90),
+    "quick polls": lambda rng: polls(['{"state": "RUNNING", "error": null}'] * 90 + ["done"], 0.1),
+    "quick polls in Chinese": lambda rng: [("get_job_status", {"id": 7}, "运行中")] * 90,
+    "untimed waits": lambda rng: _shell([("sleep 60; curl -s localhost", "Connection refused")] * 90),
+    "creates that return a hash": lambda rng: (("create_user", {}, {"id": _hex(rng)}) for _ in _rounds(90)),
+    "creates that return a number": lambda rng: (("spawn", {}, f"worker {i}") for i in _rounds(90)),
+    "batch by id": lambda rng: (("delete_row", {"id": i}, "ok") for i in _rounds()),
+    "batch of commands": _move_files,
+    "batch in another language": lambda rng: (("登録", {"name": word(i)}, "完了") for i in _rounds()),
+    "log that grows by a line": _tail,
+    "waiting": lambda rng: polls(["running"] * rng.randint(5, 90) + ["passed"], rng.uniform(15, 600)),
+    "sleep, then look": lambda rng: [("sleep", {"s": 60}, "", 60), ("status", {}, "idle", 0.1)] * 90,
+    "count that starts over": lambda rng: polls(f"epoch {i // 30}, batch {i % 30}" for i in _rounds(90)),
+    "second look at several files": lambda rng: itertools.islice(cycle(8), 16),
+}
+
+# Work that gets neither a note nor a block.
 HEALTHY = {
     "percent": lambda rng: polls(f"running, {i / 4}% done at 10:00:{i % 60:02}" for i in _rounds()),
     "share of a total": lambda rng: polls(f"{i}/400 files, {rng.randint(5, 90)} MB/s" for i in _rounds()),
     "percent that starts over": lambda rng: polls(f"layer {i // 4}: {i % 4 * 25}%" for i in _rounds()),
-    "count that starts over": lambda rng: polls(f"epoch {i // 30}, batch {i % 30}" for i in _rounds(90)),
     "falling queue": lambda rng: polls(f"position {90 - i} in the queue" for i in _rounds(90)),
-    "waiting": lambda rng: polls(["running"] * rng.randint(5, 90) + ["passed"], rng.uniform(15, 600)),
-    "sleep, then look": lambda rng: [("sleep", {"s": 60}, "", 60), ("status", {}, "running", 0.1)] * 40,
     "drain": _drain,
     "numeric pages": lambda rng: polls(",".join(str(rng.random()) for _ in range(20)) for _ in _rounds()),
     "edit and test": _edit_and_test,
     "paging": lambda rng: (("read", {"start": 40 * i}, f"{i}: {rng.choice(NOUNS)}") for i in _rounds()),
-    "batch of commands": _move_files,
     "batch of notes": _notes,
-    "second look at several files": lambda rng: itertools.islice(cycle(8), 16),
+    "batch of files": lambda rng: (("prepend", {"path": f"{word(i)}.ts", "text": "//"}, "ok") for i in _rounds()),
+    "batch with echoes": lambda rng: (("put", {"key": word(i)}, f"Stored {word(i)}") for i in _rounds()),
+    "sums": lambda rng: (("add", {"a": 1000 + i, "b": 7 * i}, str(1000 + 8 * i)) for i in _rounds()),
+    "pages of ids": lambda rng: polls("\n".join(_hex(rng) for _ in range(20)) for _ in _rounds()),
+    "a few waits": lambda rng: polls(["running"] * 15 + ["passed"], 60),
 }

@@ -1,14 +1,17 @@
 import copy
+import io
 import itertools
 import pickle
 import random
+from dataclasses import make_dataclass
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spinguard import ToolConfig, ToolGuard
-from support.tool_runs import HEALTHY, LOOPS, cycle, first_blocked, polls
+from support.tool_runs import HEALTHY, LOOPS, REPETITIVE, cycle, first_blocked, first_noted, polls, word
 
 PLAIN = ToolConfig.preset("pi-repetition-guard")
 
@@ -21,16 +24,113 @@ def after(calls, config=None):
 
 
 @pytest.mark.parametrize("shape", LOOPS)
-def test_loop_is_blocked_in_time(shape):
-    calls, latest = LOOPS[shape]
-    for seed in range(20):
-        assert first_blocked(itertools.islice(calls(random.Random(seed)), latest)) in range(5, latest + 1)
+def test_loop_gets_a_note_and_is_then_blocked(shape):
+    calls, noted_by, blocked_by = LOOPS[shape]
+    for seed in range(5):
+        run = list(itertools.islice(calls(random.Random(seed)), 400))
+        noted, blocked = first_noted(run), first_blocked(run)
+        assert 4 <= noted <= noted_by
+        assert noted < blocked <= blocked_by
 
 
 @pytest.mark.parametrize("shape", HEALTHY)
-def test_progress_is_let_through(shape):
+def test_progress_is_left_alone(shape):
     for seed in range(3):
-        assert first_blocked(HEALTHY[shape](random.Random(seed))) is None
+        run = list(HEALTHY[shape](random.Random(seed)))
+        assert (first_noted(run), first_blocked(run)) == (None, None)
+
+
+@pytest.mark.parametrize("shape", REPETITIVE)
+def test_repetitive_work_has_room_to_go_on(shape):
+    for seed in range(3):
+        assert first_blocked(REPETITIVE[shape](random.Random(seed))) is None
+
+
+def test_notes_grow_rarer_and_the_last_one_announces_the_block():
+    guard = ToolGuard()
+    given = {number: note for number in range(1, 101) if (note := guard.record("press_key", {"key": "Down"}, "ok"))}
+    assert list(given) == [8, 15, 29, 57, 76]
+    assert "will be blocked" in given[76]
+
+
+def test_a_stall_blocks_only_calls_like_its_own():
+    guard = after(("shell", {"command": f"curl example.org/{word(i)}"}, "HTTP/1.1 404") for i in range(45))
+    assert guard.check("shell", {"command": "curl example.org/other"})
+    assert guard.check("shell", {"command": "cat README.md"}) is None
+    assert guard.check("search", {"command": "curl example.org/other"}) is None
+
+
+def test_duplicates_in_one_reply_are_blocked_beyond_the_allowance():
+    guard = ToolGuard()
+    before = pickle.dumps(guard)
+    hits = guard.check_all([("ls", {"path": "."})] * 66 + [("read", {})])
+    assert [hit is not None for hit in hits] == [False] * 4 + [True] * 62 + [False]
+    assert (hits[4].start, hits[4].end, hits[4].period, hits[4].repeats) == (0, 5, 1, 5)
+    assert pickle.dumps(guard) == before
+
+
+def test_a_reply_may_hold_a_large_batch_or_many_key_presses():
+    assert not any(ToolGuard().check_all(("read", {"path": word(i)}) for i in range(500)))
+    assert not any(ToolGuard().check_all([("press_key", {"key": "Down"})] * 30))
+    assert not any(ToolGuard(ToolConfig(exempt=["ls"])).check_all([("ls", {})] * 30))
+    assert ToolGuard().check_all([]) == []
+
+
+def test_check_all_knows_the_calls_before_the_reply():
+    assert [bool(hit) for hit in after([("ls", {}, "a")] * 4).check_all([("pwd", {}), ("ls", {})])] == [False, True]
+    assert [bool(hit) for hit in after([("ls", {})] * 2, PLAIN).check_all([("ls", {})] * 2)] == [False, True]
+
+
+class Page:
+    def __init__(self, text):
+        self.text = text
+
+    def __repr__(self):
+        return "<Page>"
+
+
+class Broken:
+    def __repr__(self):
+        raise OSError
+
+    def tolist(self):
+        raise OSError
+
+
+def long_array(middle):
+    array = np.zeros(5000)
+    array[2500] = middle
+    return array
+
+
+@pytest.mark.parametrize(
+    "make", [Page, long_array, lambda n: {"rows": [long_array(n)]}, make_dataclass("Row", ["value"], slots=True)]
+)
+def test_results_are_compared_by_content(make):
+    assert first_blocked([("query", {}, make(1)) for _ in range(9)]) == 5
+    assert first_blocked(("query", {}, make(n)) for n in range(30)) is None
+
+
+def test_data_frames_are_compared_by_content():
+    pandas = pytest.importorskip("pandas")
+    assert first_blocked([("query", {}, pandas.DataFrame(long_array(1))) for _ in range(9)]) == 5
+    assert first_blocked(("query", {}, pandas.DataFrame(long_array(n))) for n in range(30)) is None
+
+
+@pytest.mark.parametrize("result", [object(), Broken(), [Broken()], (n for n in "ab"), io.StringIO("text")])
+def test_a_result_that_cannot_be_read_counts_as_new(result):
+    calls = [("query", {}, result)] * 30
+    assert (first_noted(calls), first_blocked(calls)) == (None, None)
+
+
+def test_arguments_that_cannot_be_read_are_known_by_identity():
+    assert first_blocked([("query", {"on": Broken()}, "text")] * 9) == 5
+
+
+def test_a_copy_goes_on_where_the_guard_was():
+    guard = pickle.loads(pickle.dumps(after([("read", {}, "text")] * 3)))
+    assert guard.record("read", {}, "text")
+    assert guard.check("read", {})
 
 
 def test_detection_counts_calls_and_names_the_call():
@@ -87,7 +187,7 @@ def test_own_limit_also_covers_noise():
 
 @pytest.mark.parametrize("padding", ["", "line\n" * 50_000])
 def test_noise_at_either_end_of_a_result_is_seen_but_so_is_a_change_in_its_middle(padding):
-    assert first_blocked(polls(f"attempt {i * 7}\n{padding}{padding}at 10:00:{i:02}" for i in range(20))) == 14
+    assert first_blocked(polls(f"attempt {i * 7}\n{padding}{padding}at 10:00:{i:02}" for i in range(20))) == 13
     assert first_blocked(polls(f"10:00:{i:02}\n{padding}{'x' * i}\n{padding}" for i in range(20))) is None
 
 

@@ -1,6 +1,8 @@
-"""The guard for agents that repeat tool calls."""
+"""The guard for agents that get nowhere: in their tool calls, or turn after turn."""
 
+from spinguard.tools.batch import CallStream
 from spinguard.tools.config import ToolConfig
 from spinguard.tools.guard import ToolGuard
+from spinguard.tools.notes import with_note
 
-__all__ = ["ToolConfig", "ToolGuard"]
+__all__ = ["CallStream", "ToolConfig", "ToolGuard", "with_note"]

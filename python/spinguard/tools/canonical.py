@@ -1,29 +1,53 @@
-"""One text, and one digest, for all the spellings of a call's arguments or result."""
+"""One text for all the spellings of a call's arguments, and for the content of a result."""
 
 from __future__ import annotations
 
+import dataclasses
 import json
+from collections import deque
 from collections.abc import Iterator, Mapping
-from hashlib import blake2b
+from datetime import date, time, timedelta
+from enum import Enum
+from numbers import Number
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
+
+# Types whose repr is all their content. That of most others leaves some out, or holds only an address.
+_SPELLED_OUT = (bytes, bytearray, Number, date, time, timedelta, Enum, PurePath, UUID, range, BaseException)
+# Methods that give the content: of pydantic, pandas, polars, Arrow, NumPy and PyTorch, and Pillow.
+_EXPORTS = ("model_dump", "to_csv", "to_dicts", "to_pylist", "tolist", "tobytes")
+_MAX_PARTS = 1_000_000  # Values visited in a graph of objects before it counts as unreadable.
 
 
-def _as_json(value: Any) -> Any:
+class _UnreadableError(Exception):
+    """A value does not show its content."""
+
+
+def _content(value: Any) -> Any:
+    """The content of a value that JSON does not know, in simpler values."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, (set, frozenset)):
-        return sorted(map(repr, value))
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    # The repr of a big array leaves out its middle.
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
+        return sorted(map(_text_of, value))
+    if isinstance(value, deque):
+        return list(value)
+    if isinstance(value, _SPELLED_OUT):
+        return repr(value)
+    for export in _EXPORTS:
+        if hasattr(type(value), export):
+            return getattr(value, export)()
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if not callable(value) and not isinstance(value, Iterator) and (attributes := getattr(value, "__dict__", None)):
+        return attributes
+    raise _UnreadableError
 
 
-_encode = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":"), default=_as_json).encode
+_encode = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":"), default=_content).encode
 
 
-def text_of(value: object) -> str:
-    """A string as it is, and anything else as JSON with sorted keys and no spacing."""
+def _text_of(value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, (bytes, bytearray)):
@@ -34,38 +58,50 @@ def text_of(value: object) -> str:
         return ",".join(_flatten(value))
 
 
-def arguments_text(arguments: object) -> str:
-    """Like `text_of`, but JSON in a string counts as its value, and no arguments as `{}`."""
+def result_text(result: object) -> str | None:
+    """A string as it is, and anything else as JSON with sorted keys and no spacing. None if it cannot be read."""
+    try:
+        return _text_of(result)
+    except Exception:  # Reading an object runs its own code, which may raise anything.
+        return None
+
+
+def call_text(name: str, arguments: object) -> str:
+    """`name(arguments)`, in which JSON in a string counts as its value, and no arguments as `{}`."""
     if isinstance(arguments, (str, bytes, bytearray)):
-        text = text_of(arguments).strip()
+        text = _text_of(arguments).strip()
         try:
             arguments = json.loads(text or "{}")
         except (ValueError, RecursionError):
-            return text
-    return "{}" if arguments is None else text_of(arguments)
+            return f"{name}({text})"
+    try:
+        return f"{name}({'{}' if arguments is None else _text_of(arguments)})"
+    except Exception:  # As in `result_text`. What does not show its content is known by its identity.
+        return f"{name}({','.join(_flatten(arguments, by_identity=True))})"
 
 
-def digest(name: str, text: str) -> bytes:
-    """Sixteen bytes that stand for a tool's name and a text."""
-    return blake2b(f"{name}\0{text}".encode(errors="surrogatepass"), digest_size=16).digest()
-
-
-def _flatten(root: object) -> Iterator[str]:
+def _flatten(root: object, by_identity: bool = False) -> Iterator[str]:
     """Spell out what JSON refuses (great depth, cycles, mixed keys, vast integers) without recursion."""
     stack = [root]
-    visited: dict[int, int] = {}
+    visited: dict[int, tuple[int, object]] = {}  # Holding each value keeps its id from being used again.
     while stack:
         value = stack.pop()
-        if not isinstance(value, (dict, list, tuple)):
+        if value is None or isinstance(value, (str, int, float)):
             yield hex(value) if type(value) is int else repr(value)
         elif id(value) in visited:
-            yield f"@{visited[id(value)]}"
+            yield f"@{visited[id(value)][0]}"
+        elif len(visited) == _MAX_PARTS and not by_identity:
+            raise _UnreadableError
         else:
-            visited[id(value)] = len(visited)
+            visited[id(value)] = len(visited), value
             if isinstance(value, dict):
                 yield f"{{{len(value)}"
                 for key in sorted(value, key=repr):
                     stack += value[key], key
-            else:
+            elif isinstance(value, (list, tuple)):
                 yield f"[{len(value)}"
                 stack += value
+            elif by_identity:
+                yield object.__repr__(value)
+            else:
+                stack.append(_content(value))

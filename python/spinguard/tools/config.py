@@ -13,13 +13,14 @@ MAX_CALLS = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class ToolConfig(Options):
-    """When a `ToolGuard` blocks a call.
+    """When a `ToolGuard` gives a note, and when it blocks a call.
 
     Attributes:
-        enabled: False blocks nothing.
+        enabled: False gives no note and blocks nothing.
         allowance: Runs of one call with one result. In a cycle, the repeats of its calls add up.
-        noisy_allowance: Repeats that differ only in noise (times, ids, jitter) or in stale wording.
-        long_allowance: Repeats that may be progress: waiting, a moving number, fresh wording.
+        note_after: Calls that bring nothing new before the model gets a note. Doubtful ones count as less than one.
+        noisy_allowance: Repeats whose results differ only in noise: times, ids, jitter, a screen that scrolls.
+        long_allowance: Repeats that may be progress: key presses, polls, creates, a rising number.
         wait_seconds: A call that took this long was waiting.
         use_results: False judges every call as if it had been recorded without a result.
         count: Without results, block the call that would be this many identical calls...
@@ -30,6 +31,7 @@ class ToolConfig(Options):
 
     enabled: bool = True
     allowance: int = 4
+    note_after: int = 7
     noisy_allowance: int = 10
     long_allowance: int = 100
     wait_seconds: float = 10.0
@@ -47,7 +49,7 @@ class ToolConfig(Options):
     def __post_init__(self) -> None:
         for name in ("enabled", "use_results"):
             check_type(name, getattr(self, name), bool)
-        for name in ("allowance", "noisy_allowance", "long_allowance", "count"):
+        for name in ("allowance", "note_after", "noisy_allowance", "long_allowance", "count"):
             check_range(name, getattr(self, name), 2, MAX_CALLS)
         check_range("window", self.window, self.count, MAX_CALLS)
         check_range("wait_seconds", self.wait_seconds, 0.0, 86_400.0)

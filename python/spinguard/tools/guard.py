@@ -1,126 +1,166 @@
-"""Block the call that would go on with a run of calls that bring nothing new."""
+"""Warn an agent whose calls bring nothing new, and block the call that would go on with them."""
 
 from __future__ import annotations
 
-from collections import deque
-from dataclasses import dataclass, field
+from collections import Counter, deque
+from collections.abc import Iterable
 from itertools import islice
 
 from spinguard._core import Detection
 from spinguard._options import check_range, check_type
-from spinguard.tools.canonical import arguments_text, digest, text_of
+from spinguard.tools import notes
+from spinguard.tools.batch import SAMPLE, copies_allowed, digest_of
+from spinguard.tools.canonical import call_text, result_text
 from spinguard.tools.config import ToolConfig
-from spinguard.tools.novelty import NEW, SAME, UNSURE, Novelty, gist, remember
+from spinguard.tools.evidence import Cycle, Doubt, Loop, Stall
+from spinguard.tools.grading import WAITS, Grade, Graded, Grader
 
-SAMPLE = 200  # Characters of the call in a detection's `unit`.
+FAILURE_NOTE = 8  # Times that calls have failed in one way, when a note is first due. Honest debugging takes a few.
 
-
-@dataclass(slots=True)
-class _Run:
-    """The latest calls in a row whose novelty did not pass one grade."""
-
-    length: int = 0
-    counts: dict[bytes, int] = field(default_factory=dict)
-    rewordings: dict[bytes, int] = field(default_factory=dict)
+_DEFAULT = ToolConfig()
 
 
 class ToolGuard:
-    """Finds tool-call loops in one agent's turn. It keeps digests, never arguments or results.
+    """Finds tool-call loops in one agent's conversation. It keeps digests, never arguments or results.
 
     Call `check` before a tool runs, `record` after it, and `reset` at each user message.
     """
 
     def __init__(self, config: ToolConfig | None = None) -> None:
-        self.config = ToolConfig() if config is None else config
+        self.config = _DEFAULT if config is None else config
         check_type("config", self.config, ToolConfig)
         self.reset()
 
     def reset(self) -> None:
         """Forget every call."""
         self._position = 0
-        self._novelty = Novelty()
-        self._runs: dict[int, _Run] = {}  # By grade.
+        self._grader = Grader()
+        self._doubt = Doubt()
+        self._cycle: Cycle | None = None
+        self._stall: Stall | None = None
+        self._hopeless: dict[int, int] = {}  # Calls that have failed alike too often, and how often.
         # The latest calls, newest first; None for one that was judged by its result.
-        self._window: deque[bytes | None] = deque(maxlen=max(map(self._span, ["", *self.config.limits])))
+        self._window: deque[int | None] = deque(maxlen=max(map(self._span, ["", *self.config.limits])))
 
     def check(self, name: str, arguments: object) -> Detection | None:
         """Return a detection if this call should not run. Changes no state."""
         if not isinstance(name, str):
             check_type("name", name, str)
-        config = self.config
-        if not (self._runs or self._window) or name in config.exempt or not config.enabled:
+        if not (self._stall or self._window or self._hopeless) or not self._guards(name):
             return None
-        text = arguments_text(arguments)
-        call = digest(name, text)
-        found = self._judge_runs(name, text, call) or self._judge_window(name, call)
-        if found is None:
-            return None
-        length, period, repeats = found
-        unit = f"{name[:SAMPLE]}({text[:SAMPLE]})"[:SAMPLE]
-        return Detection("tool", max(0, self._position - length), self._position + 1, period, repeats, unit)
+        text = call_text(name, arguments)
+        return self._detect(self._judge(name, text, digest_of(text)), text, 0)
 
-    def record(self, name: str, arguments: object, result: object = None, seconds: float | None = None) -> None:
-        """Count a call that ran. Record parallel calls in the order in which the model issued them.
+    def check_all(self, calls: Iterable[tuple[str, object]]) -> list[Detection | None]:
+        """`check` the calls of one reply, given as (name, arguments), and block its surplus duplicates too.
+
+        Changes no state. However many are blocked, the reply is one loop: hand only the first to a supervisor.
+        """
+        hits: list[Detection | None] = []
+        copies: Counter[int] = Counter()
+        for index, (name, arguments) in enumerate(calls):
+            check_type("name", name, str)
+            if not self._guards(name):
+                hits.append(None)
+                continue
+            text = call_text(name, arguments)
+            call = digest_of(text)
+            earlier = copies[call]
+            copies[call] += 1
+            loop = self._judge(name, text, call, earlier)
+            if loop is None and earlier and earlier >= copies_allowed(name, text, self.config):
+                loop = Loop(earlier, 1, earlier + 1)
+            hits.append(self._detect(loop, text, index))
+        return hits
+
+    def record(self, name: str, arguments: object, result: object = None, seconds: float | None = None) -> str | None:
+        """Count a call that ran, and return a note to show the model with its result, or None.
 
         `result` is what the tool returned, or None if that is unknown. `seconds` is how long it took.
+        Record parallel calls in the order in which the model issued them.
         """
         if not isinstance(name, str):
             check_type("name", name, str)
         config = self.config
+        slow = False
         if seconds is not None:
-            check_range("seconds", seconds, 0.0, float("inf"))
-        waited = seconds is not None and seconds >= config.wait_seconds
-        text = arguments_text(arguments)
-        call = digest(name, text)
-        if config.use_results and (result is not None or waited):
-            grade, reworded = self._novelty.grade(name, text, call, text_of(result))
-            self._extend_runs(max(grade, UNSURE) if waited else grade, call, reworded)
-            if self._window:
-                self._window.appendleft(None)
-        else:
-            self._runs.clear()
-            self._window.appendleft(call)
+            if type(seconds) is not float or not seconds >= 0:
+                check_range("seconds", seconds, 0.0, float("inf"))
+            slow = seconds >= config.wait_seconds
+        text = call_text(name, arguments)
         self._position += 1
+        if not config.use_results or (result is None and not slow):
+            self._cycle = self._stall = None
+            self._window.appendleft(digest_of(text))
+            return None
+        if self._window:
+            self._window.appendleft(None)
+        content = result if type(result) is str else result_text(result)
+        graded = None if content is None else self._grader.grade(self._position, name, text, content, slow)
+        if graded is None:
+            self._cycle = self._stall = None
+            if self._doubt.weight:
+                self._doubt.relieve(config.note_after)
+            return None
+        return self._count(name, text, graded) if self._guards(name) else None
 
-    def _extend_runs(self, grade: int, call: bytes, reworded: bytes | None) -> None:
-        """End the runs that allow less novelty than `grade`, and add the call to the others."""
-        if grade == NEW:
-            self._runs.clear()
-            return
-        self._runs = {level: self._runs.get(level) or _Run() for level in range(grade, NEW)}
-        for run in self._runs.values():
-            run.length += 1
-            remember(run.counts, call, run.counts.get(call, 0) + 1)
-            if reworded:
-                remember(run.rewordings, reworded, run.rewordings.get(reworded, 0) + 1)
+    def _guards(self, name: str) -> bool:
+        return self.config.enabled and name not in self.config.exempt
 
-    def _judge_runs(self, name: str, text: str, call: bytes) -> tuple[int, int | None, int | None] | None:
-        """The loop's length in calls so far, its period and its repeats, if a run has spent its allowance."""
+    def _count(self, name: str, text: str, graded: Graded) -> str | None:
+        """Add a call that brought nothing new to the counts, and return the most urgent note that is due."""
         config = self.config
-        own = config.limits.get(name, config.allowance)
-        for grade, run in self._runs.items():
-            repeats = run.counts.get(call, 0)
-            if grade == SAME:
-                # A second look at several old things is no loop: a third round must have begun.
-                period = len(run.counts)
-                if repeats and run.length >= own - 1 and (run.length > period or period == 1):
-                    return run.length + period, period, repeats + 2
-                continue
-            allowance = max(own, config.long_allowance if grade == UNSURE else config.noisy_allowance)
-            if repeats >= allowance:
-                return run.length, None, None
-            if max(run.rewordings.values(), default=0) >= allowance:
-                key, _ = gist(name, text)
-                if key and run.rewordings.get(key, 0) >= allowance:
-                    return run.length, None, None
+        grade, call = graded.grade, graded.call
+        limit = config.limits.get(name, 0)
+        own = limit or config.allowance
+        note = None
+
+        if self._doubt.add(grade.weight * min(1, config.allowance / own), config.note_after):
+            note = notes.WAIT if grade in WAITS else notes.STALL
+        rounds, rest = divmod(graded.failures, max(limit, FAILURE_NOTE))
+        if rest == 0 and rounds.bit_count() == 1:
+            note = notes.FAILURE
+        if graded.failures >= max(limit, config.noisy_allowance * Grade.VARIANT.times):
+            self._hopeless = {call: graded.failures}
+
+        if grade is Grade.TRICKLE:  # It is too little for a block.
+            self._cycle = self._stall = None
+            return note
+        self._stall = self._stall or Stall()
+        cost = 1 / max(own, getattr(config, grade.allowance) * grade.times) if grade.allowance else 0
+        if self._stall.add(name, text, call, cost):
+            note = notes.LAST
+
+        # A tool's own limit counts its identical calls, whatever they seem to be for.
+        if not graded.exact or (grade in WAITS and (not limit or grade is Grade.SLOW)):
+            self._cycle = None
+        elif limit or grade is not Grade.ACTION:
+            self._cycle = self._cycle or Cycle()
+            was_spent = self._cycle.is_spent(own)
+            self._cycle.add(call)
+            if not was_spent and self._cycle.is_spent(own):
+                note = notes.REPEAT
+        return note
+
+    def _judge(self, name: str, text: str, call: int, copies: int = 0) -> Loop | None:
+        """The loop that this call would go on with. `copies` of it stand before it in the same reply."""
+        limits = self.config.limits
+        if self._cycle and (loop := self._cycle.judge(call, limits.get(name, self.config.allowance))):
+            return loop
+        if self._stall and (loop := self._stall.judge(name, text, call)):
+            return loop
+        if call in self._hopeless:
+            return Loop(self._hopeless[call])
+        ages = [age for age, other in enumerate(islice(self._window, self._span(name)), 1) if other == call]
+        if ages and len(ages) + copies >= limits.get(name, self.config.count - 1):
+            return Loop(ages[-1] + copies, 1, len(ages) + copies + 1)
         return None
 
-    def _judge_window(self, name: str, call: bytes) -> tuple[int, int | None, int] | None:
-        """The same, by counting identical calls."""
-        ages = [age for age, other in enumerate(islice(self._window, self._span(name)), 1) if other == call]
-        if len(ages) < self.config.limits.get(name, self.config.count - 1):
+    def _detect(self, loop: Loop | None, text: str, index: int) -> Detection | None:
+        if loop is None:
             return None
-        return ages[-1], 1, len(ages) + 1
+        position = self._position + index
+        return Detection("tool", max(0, position - loop.length), position + 1, loop.period, loop.repeats, text[:SAMPLE])
 
     def _span(self, name: str) -> int:
         """How many earlier calls are counted. The window is wide enough for twice a tool's own limit."""

@@ -1,0 +1,164 @@
+"""Grades a finished call by what it brought, from the native memory's measurements and the cues in its words."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+from typing import NamedTuple, TypeVar
+
+from spinguard._core import CallMemory
+from spinguard.tools.cues import MAX_COMMAND, Outcome, Purpose, outcome_of, purpose_of
+from spinguard.tools.numbers import Movement, Numbers
+
+# The facts of a reading, as in cpp/tools/call_memory.hpp.
+KNOWN_CALL = 1  # This call was made before...
+HABITUAL_CALL = 2  # ...and at least twice.
+NEW_WORDS = 4  # Its arguments hold a word that no call has held...
+NEW_NUMBERS = 8  # ...or such a number.
+KNOWN_PAIR = 16  # It has had this very result.
+KNOWN_RESULT = 32  # Some call has had this very result...
+KNOWN_GIST = 64  # ...or the same but for noise and for echoes of the arguments.
+KNOWN_OUTLINE = 128  # This call has had the same result but for its numbers.
+
+MEMORY = 64  # Entries in each table: several rounds of the longest cycle worth the name.
+FEW_LINES = 0.25  # A result with a smaller share of new lines may be a screen that only scrolled.
+SOME_LINES = 0.6  # With a share below this, a failure is much like earlier ones.
+AFTERMATH = 3  # Calls after a wait or a change that may be looking for its effect.
+ONE_WORD = 12  # Characters of a result that may be a verdict or an acknowledgement, in any language.
+
+_COUNTER = re.compile(r"[A-Za-z_-]\d+\.[A-Za-z]\w{0,4}\b")  # The end of a name such as notes_12.md.
+_TARGET = re.compile(r'[\d/]|\w\.\w|_\w+(?!\w|":)')
+_CHANGES = (Purpose.WRITE, Purpose.ACT)
+
+V = TypeVar("V")
+
+
+def remember(table: dict[int, V], key: int, value: V) -> None:
+    """Store `value` as the newest entry, dropping the oldest when full."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > MEMORY:
+        del table[next(iter(table))]
+
+
+class Grade(Enum):
+    """A way of bringing nothing new.
+
+    `weight` is its evidence towards a note. A run of such calls is blocked after `times` the setting named by
+    `allowance`, or never.
+    """
+
+    REPEAT = "repeat", 1.0, "noisy_allowance", 1  # The third or later run of a call.
+    SECOND_LOOK = "second look", 1.0, "long_allowance", 2
+    # A new call that fails in a known way or only rewords others, or an old one whose lines have only scrolled.
+    VARIANT = "variant", 1.0, "noisy_allowance", 4
+    SWEEP = "sweep", 0.375, "long_allowance", 2  # A new call with a known result.
+    BATCH = "batch", 0.375, None, 0  # The same, where the result acknowledges a change.
+    ACTION = "action", 1.0, "long_allowance", 1  # A repeat that may have an effect which its result does not show.
+    POLL = "poll", 1.0, "long_allowance", 1
+    SLOW = "slow", 0.375, "long_allowance", 1  # A long wait, or a number that rises.
+    TRICKLE = "trickle", 1.0, None, 0  # A few new lines among old ones.
+    AFTER_WAIT = "after a wait", 0.0, None, 0
+
+    def __init__(self, _: str, weight: float, allowance: str | None, times: int) -> None:
+        self.weight, self.allowance, self.times = weight, allowance, times
+
+
+WAITS = (Grade.POLL, Grade.SLOW, Grade.AFTER_WAIT)
+
+
+class Graded(NamedTuple):
+    """A call that brought nothing new."""
+
+    grade: Grade
+    call: int  # Its digest.
+    exact: bool  # It has had this very result before.
+    failures: int  # How often calls have now failed in this same way, whatever came in between.
+
+
+class Grader:
+    """A bounded memory of calls and results, which grades each new pair."""
+
+    def __init__(self) -> None:
+        self._memory = CallMemory()
+        self._numbers: dict[int, Numbers] = {}  # By a result's outline.
+        self._failures: dict[int, int] = {}  # By a result's gist.
+        self._waited_at = self._changed_at = -AFTERMATH - 1
+
+    def grade(self, position: int, name: str, text: str, result: str, slow: bool) -> Graded | None:
+        """Grade the call `text` to the tool `name`. None means that it brought something new."""
+        facts, new_share, call, gist, outline = self._memory.read(
+            text.encode(errors="surrogatepass"), result.encode(errors="surrogatepass")
+        )
+        movement = None
+        if facts & KNOWN_OUTLINE and not facts & KNOWN_GIST:
+            numbers = self._numbers.get(outline) or Numbers()
+            remember(self._numbers, outline, numbers)
+            movement = numbers.follow(result)
+        resent = facts & KNOWN_CALL and len(text) > MAX_COMMAND
+        if movement is Movement.PROGRESS or (movement is None and new_share >= SOME_LINES and not resent):
+            return None
+
+        purpose, outcome = purpose_of(name, text), outcome_of(result)
+        waits = slow or purpose is Purpose.WAIT or outcome is Outcome.PENDING
+        grade: Grade | None
+        if new_share and movement is None:
+            if waits or purpose is Purpose.ACT:
+                return None
+            doubtful = new_share < FEW_LINES or resent or outcome is Outcome.FAILED
+            return Graded(Grade.TRICKLE, call, False, 0) if doubtful else None
+        if not facts & KNOWN_CALL:
+            grade = self._grade_new_call(position, facts, text, result, purpose, outcome)
+        elif waits:
+            self._waited_at = position
+            grade = Grade.SLOW if slow or movement is Movement.RISE else Grade.POLL
+        elif position - self._waited_at <= AFTERMATH:
+            grade = Grade.AFTER_WAIT
+        elif movement is Movement.RISE:
+            grade = Grade.SLOW
+        else:
+            grade = self._grade_known_call(position, facts, purpose, outcome)
+        if grade is None:
+            return None
+        failures = 0
+        if outcome is Outcome.FAILED and grade not in WAITS:
+            failures = self._failures.get(gist, 1) + 1
+            remember(self._failures, gist, failures)
+        return Graded(grade, call, bool(facts & KNOWN_PAIR), failures)
+
+    def _grade_known_call(
+        self, position: int, facts: int, purpose: Purpose | None, outcome: Outcome | None
+    ) -> Grade | None:
+        if outcome is not Outcome.FAILED:
+            if purpose in _CHANGES and not facts & KNOWN_GIST:
+                return None  # Old lines in a new order are a new state: a piece or a cursor has moved.
+            made_something = not facts & KNOWN_RESULT and (purpose is Purpose.WRITE or outcome is Outcome.DONE)
+            if purpose is Purpose.ACT or made_something:
+                return Grade.ACTION
+        if not facts & HABITUAL_CALL or position - self._changed_at <= AFTERMATH:
+            return Grade.SECOND_LOOK
+        return Grade.REPEAT if facts & (KNOWN_GIST | KNOWN_OUTLINE) else Grade.VARIANT
+
+    def _grade_new_call(
+        self, position: int, facts: int, text: str, result: str, purpose: Purpose | None, outcome: Outcome | None
+    ) -> Grade | None:
+        if outcome is Outcome.FAILED:
+            return Grade.VARIANT
+        if purpose is Purpose.IDLE:
+            return Grade.SWEEP if facts & NEW_WORDS else Grade.VARIANT
+        changed = purpose in _CHANGES or (outcome is Outcome.DONE and purpose is not Purpose.READ)
+        if facts & NEW_WORDS:
+            if changed or (facts & KNOWN_GIST and not facts & KNOWN_RESULT):
+                return None
+            return Grade.BATCH if len(result) <= ONE_WORD else Grade.SWEEP
+        if not facts & NEW_NUMBERS and facts & KNOWN_RESULT and _is_prose(text):
+            return Grade.VARIANT
+        if not changed:
+            return Grade.SWEEP
+        self._changed_at = position
+        return Grade.SWEEP if purpose is Purpose.WRITE and _COUNTER.search(text) else Grade.BATCH
+
+
+def _is_prose(call: str) -> bool:
+    """Whether a call says something in a sentence, and names no path, number or identifier to act on."""
+    return len(call) <= MAX_COMMAND and " " in call and not _TARGET.search(call, call.index("("))
