@@ -1,0 +1,294 @@
+"""A guard for each request of an engine, and the decision of what to do about a loop."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Generic, Literal, TypeVar
+
+from spinguard import faults, overrides
+from spinguard._core import Detection, GuardPool
+from spinguard.engine.chat_format import ChatFormat
+from spinguard.prompts import prompt_of
+from spinguard.quoting import describe, quote
+from spinguard.records import Action, Ending, Finding, Outcome, Recorder
+from spinguard.settings import Settings, StopAs
+
+Key = TypeVar("Key", bound=Hashable)
+
+MAX_TOKENS_IN_FLIGHT = 64
+"""Tokens that an engine may still deliver after being told to end a thought: a few steps, each with its drafts.
+If the thought is open after these and the forced ones, the engine did not obey, and the request is stopped."""
+
+_ONE_BY_ONE, _IGNORED = -1, -2  # In the place of a slot, which is never negative.
+
+_logger = logging.getLogger("spinguard")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Job:
+    """An engine's request, with one choice.
+
+    Attributes:
+        output: The engine's own sequence of the ids generated so far. It holds a step's tokens before they are fed.
+        options: What the client sent with the request. Those that are not spinguard's are ignored.
+        constraints: The JSON schemas, regexes and grammars that bound the reply.
+        thought_end: Returns the ids that the engine could force now to end this request's thought, or none.
+    """
+
+    id: str
+    prompt: Sequence[int]
+    output: Sequence[int]
+    model: str | None = None
+    choice: int = 0
+    options: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    constraints: Sequence[object] = ()
+    thought_end: Callable[[], Sequence[int]] = tuple
+
+
+@dataclasses.dataclass(slots=True)
+class _Reply:
+    job: Job
+    settings: Settings
+    slot: int | None = None
+    section: Literal["first", "answer", "tool"] = "first"
+    """The first section is a thought or an answer. Finding out takes the prompt, so it waits until it matters."""
+    section_start: int = 0
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    thought_end: Sequence[int] = ()
+
+
+class Guards(Generic[Key]):
+    """Judges an engine's replies, a step at a time. A fault is logged and counted, and costs one request its guard.
+
+    A reply's thought, its answer and its tool calls get a fresh guard each, so a detection's offsets count from the
+    start of its section. Lengths in records count tokens.
+
+    Args:
+        chat_format: The model's. With None, raw ids are judged, and a reply is one section.
+        find: Describes the request with this key, when its first tokens are fed. It may return None for one to skip.
+        endpoint: The engine's name in records.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        chat_format: ChatFormat | None,
+        find: Callable[[Key], Job | None],
+        *,
+        endpoint: str = "engine",
+        logger: logging.Logger = _logger,
+    ) -> None:
+        self._settings = settings
+        self._format = chat_format
+        self._find = find
+        self._endpoint = endpoint
+        self._logger = logger
+        self._recorder = Recorder.from_settings(settings, logger=logger)
+        self._pool = GuardPool(settings.config, chat_format.vocabulary if chat_format else None)
+        self._mark_tokens = chat_format.mark_tokens if chat_format else frozenset()
+        self._replies: dict[Key, _Reply] = {}
+        self._routes: dict[Key, int] = {}  # The slot that takes a request's tokens unread, or why there is none.
+        self._owners: dict[int, Key] = {}
+        self.ending_thoughts: set[Key] = set()
+        """The requests for which the engine must force the tokens of `forced`."""
+
+    def __len__(self) -> int:
+        """How many requests have been fed and not closed."""
+        return len(self._routes)
+
+    def feed(self, step: Iterable[tuple[Key, Sequence[int]]]) -> list[Key]:
+        """Judge the tokens that each request gained in one step. Returns the requests to stop, each only once."""
+        slots: list[int] = []
+        ids: list[int] = []
+        to_stop: list[Key] = []
+        route_of, has_no_mark = self._routes.get, self._mark_tokens.isdisjoint
+        for key, tokens in step:  # This loop is the guard's cost to the engine. The pool then takes all in one call.
+            slot = route_of(key, _ONE_BY_ONE)
+            if slot < 0 or not has_no_mark(tokens):
+                if slot == _IGNORED:
+                    continue
+                slot, tokens = self._read(key, tokens, to_stop)
+            for token in tokens:
+                slots.append(slot)
+                ids.append(token)
+        for slot in self._feed_pool(slots, ids):
+            key = self._owners[slot]
+            try:
+                self._decide(key, slot, to_stop)
+            except Exception:
+                self.give_up(key)
+        return to_stop
+
+    def forced(self, key: Key) -> Sequence[int]:
+        """The ids that must come next, in order, for a request in `ending_thoughts`."""
+        reply = self._replies[key]
+        end, since_loop = list(reply.thought_end), list(reply.job.output[reply.findings[-1].at :])
+        done = max(count for count in range(len(end) + 1) if count == 0 or since_loop[-count:] == end[:count])
+        return end[done:]
+
+    def loop(self, key: Key) -> Finding | None:
+        """The last loop of a request that is not closed yet."""
+        reply = self._replies.get(key)
+        return reply.findings[-1] if reply and reply.findings else None
+
+    def section_start(self, key: Key) -> int:
+        """Where in its output the section began that a request is in, or was stopped in."""
+        return self._replies[key].section_start
+
+    def settings_of(self, key: Key) -> Settings:
+        """The settings in force for a request that is not closed yet."""
+        reply = self._replies.get(key)
+        return reply.settings if reply else self._settings
+
+    def stop_as(self, key: Key) -> StopAs:
+        """How a request's stop must read, where the engine cannot see what its client has received.
+
+        Some clients run a tool call that a token limit has cut. None runs one that an error has.
+        """
+        reply = self._replies[key]
+        return "error" if reply.section == "tool" else reply.settings.stop_as
+
+    def close(self, key: Key, ending: Ending) -> Outcome | None:
+        """Forget a request that is over, and write its records. Returns how it went, if it was guarded."""
+        self._routes.pop(key, None)
+        reply = self._replies.pop(key, None)
+        if reply is None:
+            return None
+        self._release(key, reply)
+        job, findings = reply.job, reply.findings
+        if findings and findings[-1].action == "stopped" and ending != "stopped":  # It ended before the stop came.
+            findings[-1] = dataclasses.replace(findings[-1], action="passed")
+        outcome = Outcome(
+            endpoint=self._endpoint,
+            ending=ending,
+            length=len(job.output),
+            findings=findings,
+            request_id=job.id,
+            model=job.model,
+            unit="tokens",
+        )
+        self._recorder.write(outcome)
+        return outcome
+
+    def give_up(self, key: Key) -> None:
+        """Report the exception being handled, and leave this request alone from now on."""
+        faults.report(f"request {quote(str(key))} goes on unguarded", self._logger)
+        self._routes[key] = _IGNORED
+        if reply := self._replies.get(key):
+            self._release(key, reply)
+
+    def _read(self, key: Key, tokens: Sequence[int], to_stop: list[Key]) -> tuple[int, Sequence[int]]:
+        """Look at a request's new tokens one by one. Returns those that the pool must judge, and their slot."""
+        try:
+            reply = self._replies.get(key) or self._open(key)
+            if reply is None:
+                return _IGNORED, ()
+            tokens = self._past_marks(key, reply, tokens)
+            if key in self.ending_thoughts and self._is_overdue(reply):
+                self._act(key, reply, dataclasses.replace(reply.findings.pop(), action="stopped"), to_stop)
+            return (_IGNORED, ()) if reply.slot is None else (reply.slot, tokens)
+        except Exception:
+            self.give_up(key)
+            return _IGNORED, ()
+
+    def _open(self, key: Key) -> _Reply | None:
+        job = self._find(key)
+        if job is None:
+            return None
+        settings = overrides.resolve(self._settings, job.model, job.options, request_id=job.id, logger=self._logger)
+        if not settings.enabled:
+            self._routes[key] = _IGNORED
+            return None
+        reply = self._replies[key] = _Reply(job, settings)
+        self._begin_section(key, reply)
+        return reply
+
+    def _begin_section(self, key: Key, reply: _Reply) -> None:
+        self._release(key, reply)
+        config = None if reply.settings.config is self._settings.config else reply.settings.config
+        job = reply.job
+        reply.slot = self._routes[key] = self._pool.open(config, lambda: self._prompt(job))
+        self._owners[reply.slot] = key
+
+    def _prompt(self, job: Job) -> str | list[int]:
+        return prompt_of(self._format.said(job.prompt), job.constraints) if self._format else list(job.prompt)
+
+    def _past_marks(self, key: Key, reply: _Reply, tokens: Sequence[int]) -> Sequence[int]:
+        """Begin a new section at each mark that opens one. Returns the tokens that belong to the last section."""
+        if self._format is None or self._mark_tokens.isdisjoint(tokens):
+            return tokens
+        output, start = reply.job.output, 0
+        for index in range(len(tokens)):
+            mark = self._format.mark_at(output, len(output) - len(tokens) + index)
+            if mark == "thought_end" and reply.section == "first":
+                reply.section = "answer"
+            elif mark == "call_start" and reply.section != "tool":
+                if not self._format.calls_end_thoughts and self._channel(reply) == "reasoning":
+                    continue
+                reply.section = "tool"  # To the end, so that one guard sees a call that is made again and again.
+            else:
+                continue
+            self._begin_section(key, reply)
+            start = index + 1
+            reply.section_start = len(output) - len(tokens) + start
+        return tokens[start:]
+
+    def _channel(self, reply: _Reply) -> str:
+        if reply.section == "tool":
+            return "tool"
+        job, chat = reply.job, self._format
+        is_thought = reply.section == "first" and chat and chat.begins_in_thought(job.prompt, job.output)
+        return "reasoning" if is_thought else "answer"
+
+    def _feed_pool(self, slots: list[int], ids: list[int]) -> list[int]:
+        try:
+            fired: list[int] = self._pool.feed_tokens(slots, ids).tolist()
+        except Exception:
+            fired = []  # The pool refused the step whole. Find the requests at fault, so that the others stay guarded.
+            for slot, token in zip(slots, ids, strict=True):
+                try:
+                    fired += self._pool.feed_tokens([slot], [token]).tolist() if slot in self._owners else []
+                except Exception:
+                    self.give_up(self._owners[slot])
+        return [slot for slot in fired if slot in self._owners]
+
+    def _decide(self, key: Key, slot: int, to_stop: list[Key]) -> None:
+        reply = self._replies[key]
+        detection: Detection | None = self._pool.detection(slot)
+        assert detection is not None
+        channel = self._channel(reply)
+        action: Action = "stopped"
+        if reply.settings.shadow:
+            action = "shadowed"
+        elif channel == "reasoning" and reply.settings.end_thought:
+            reply.thought_end = reply.job.thought_end()
+            action = "ended_thought" if reply.thought_end else "stopped"
+        self._act(key, reply, Finding(channel, detection, action, len(reply.job.output), reply.job.choice), to_stop)
+
+    def _act(self, key: Key, reply: _Reply, finding: Finding, to_stop: list[Key]) -> None:
+        reply.findings.append(finding)
+        verb = {"stopped": "stopped", "ended_thought": "ends the thought of", "shadowed": "would stop"}[finding.action]
+        self._logger.info("spinguard %s request %s: %s", verb, quote(reply.job.id), describe(finding.detection))
+        if finding.action == "shadowed":
+            return
+        self._release(key, reply)
+        if finding.action == "stopped":
+            self._routes[key] = _IGNORED
+            to_stop.append(key)
+        else:
+            self._routes[key] = _ONE_BY_ONE
+            self.ending_thoughts.add(key)
+
+    @staticmethod
+    def _is_overdue(reply: _Reply) -> bool:
+        return len(reply.job.output) - reply.findings[-1].at > len(reply.thought_end) + MAX_TOKENS_IN_FLIGHT
+
+    def _release(self, key: Key, reply: _Reply) -> None:
+        """End the section that `reply` is in."""
+        self.ending_thoughts.discard(key)
+        slot, reply.slot = reply.slot, None
+        if slot is not None:
+            del self._owners[slot]
+            self._pool.close(slot)
