@@ -11,9 +11,10 @@
 
 namespace spinguard {
 
-// Of two detections with one `end`, the kind listed first wins.
-enum class Kind : std::uint8_t { periodic, variation, recycled, counting, salad, tool };
-constexpr std::array<std::string_view, 6> kKindNames{"periodic", "variation", "recycled", "counting", "salad", "tool"};
+// Of two detections with one `end`, the kind listed first wins. The core makes none of the last two.
+enum class Kind : std::uint8_t { periodic, variation, recycled, counting, salad, tool, server };
+constexpr std::array<std::string_view, 7> kKindNames{"periodic", "variation", "recycled", "counting",
+                                                     "salad",    "tool",      "server"};
 
 // The most characters in a detection's sample.
 constexpr Offset kMaxSample = 200;
@@ -22,9 +23,9 @@ struct Detection {
     Kind kind = Kind::periodic;
     Offset start = 0;
     Offset end = 0;
-    std::optional<Offset> period;
-    std::optional<Offset> repeats;
-    std::u32string unit;
+    std::optional<Offset> period{};
+    std::optional<Offset> repeats{};
+    std::u32string unit{};
 
     bool operator==(const Detection&) const = default;
 };
