@@ -10,13 +10,12 @@
 #include <utility>
 
 #include "../text/fold.hpp"
+#include "../text/grams.hpp"
 #include "breaks.hpp"
 
 namespace spinguard {
 namespace {
 
-// A stretch is this many symbols, a number counting as one: about three words.
-constexpr std::size_t kGram = 16;
 // Stale text goes on for as long as it outweighs the new text in it, each new symbol counting this many times.
 constexpr Offset kNewWeight = 3;
 // It has ended once new text is this far ahead: about two sentences.
@@ -28,10 +27,9 @@ constexpr Offset kLongestSentence = 400;
 
 std::vector<bool> find_stale(Symbols text) {
     constexpr std::size_t kLargestTable = std::size_t{1} << 18U;
-    constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15U;
     std::vector<std::uint32_t> seen(std::min(std::bit_ceil(4 * text.size()), kLargestTable));
     std::vector<bool> is_stale(text.size());
-    std::array<std::size_t, kGram> starts{};
+    std::array<std::size_t, kGramLength> starts{};
     std::uint64_t hash = 0;
     std::size_t count = 0;
     std::size_t marked = 0;
@@ -40,14 +38,13 @@ std::vector<bool> find_stale(Symbols text) {
         for (end = start + 1; is_number && end < text.size() && is_digit(fold(text[end]));) {
             ++end;
         }
-        // Each symbol shifts the hash, so that it has left it kGram symbols later.
-        hash = (hash << (64 / kGram)) + ((is_number ? 1 : text[start] + std::uint64_t{2}) * kOddMultiplier);
-        starts.at(count++ % kGram) = start;
+        hash = roll_gram(hash, is_number ? '0' : text[start]);
+        starts.at(count++ % kGramLength) = start;
         const std::uint64_t mixed = (hash ^ (hash >> 32U)) * kOddMultiplier;
         const auto tag = static_cast<std::uint32_t>(mixed >> 8U) | 1U;
-        const bool is_flood = end - start > 4 * kGram;
+        const bool is_flood = end - start > 4 * kGramLength;
         if (std::exchange(seen[(mixed >> 40U) % seen.size()], tag) == tag || is_flood) {
-            for (marked = std::max(marked, is_flood ? start : starts.at(count % kGram)); marked < end; ++marked) {
+            for (marked = std::max(marked, is_flood ? start : starts.at(count % kGramLength)); marked < end; ++marked) {
                 is_stale[marked] = true;
             }
         }

@@ -37,9 +37,10 @@ Allowance read_allowance(Prompt& prompt, const Repetition& repetition, Alphabet 
         size += std::ssize(line);
         shown.read(line);
         if (alphabet == Alphabet::text) {
-            const std::vector<Term>& terms = lexer.split(line);
+            const Symbols content = line.subspan(line_number_length(line));
+            const std::vector<Term>& terms = lexer.split(content);
             counts.read(terms, wording.read(terms));
-            lists.read(line, terms);
+            lists.read(content, terms);
         }
     });
     const double length = std::max({shown.length(), counts.length(), lists.length(repetition, wording)});

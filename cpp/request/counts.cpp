@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <string_view>
 #include <utility>
+
+#include "../config.hpp"
 
 namespace spinguard {
 namespace {
 
 // Distances in symbols. A word and its blank take about six.
-constexpr Offset kNextWords = 24;
+constexpr Offset kNextWords = 18;
 constexpr Offset kClause = 48;
 constexpr Offset kSentence = 400;
 
@@ -16,10 +19,15 @@ constexpr Offset kSentence = 400;
 constexpr std::int64_t kLargestLimit = 10'000;
 // Records that are as long as a label or a name, in words.
 constexpr double kShortRecord = 3.5;
-// How many symbols of introduction may come before a repetition that is the answer.
-constexpr Offset kIntroduction = 400;
+// Without a word that makes it a count, such a number is a year.
+constexpr Range<std::int64_t> kYears{1900, 2099};
 
 void raise(double& length, double candidate) { length = std::max(length, candidate); }
+
+bool is_quote(const Term& term) {
+    constexpr std::u32string_view kQuotes = U"\"'\u00AB\u00BB\u2018\u2019\u201C\u201D\u201E";
+    return term.role == Role::sign && kQuotes.find(term.hash) != std::u32string_view::npos;
+}
 
 bool ends_sentence(const Term& term) {
     return term.role == Role::sign && (traits_of(term.hash) & (trait::stop | trait::soft_stop)) != 0;
@@ -48,6 +56,12 @@ struct Counts::Mention {
     // The role of the word that the number counts, as in "100 times" and "100-word".
     [[nodiscard]] Role unit() const { return at(at(1).is('-') ? 2 : 1).role; }
 
+    // "100 times", "x100", and "times 100" as some languages put it.
+    [[nodiscard]] bool says_times() const {
+        return unit() == Role::times || at(1).is(U'\u00D7') || at(-1).is(U'\u00D7') ||
+               (at(-1).role == Role::times && !at(1).is_word());
+    }
+
     // Part of a decimal, a time or a date.
     [[nodiscard]] bool is_fragment() const {
         const auto joins = [this](std::ptrdiff_t way) {
@@ -62,6 +76,24 @@ struct Counts::Mention {
     // Whether the sentence tells the model to write something itself.
     [[nodiscard]] bool is_ordered(Offset before, Offset after) const {
         return has(Role::produce, before, after) && !has(Role::program, kSentence, kClause);
+    }
+
+    // Whether it stands with a word in an instruction that a colon or a quote sets off from its text, and no word there
+    // is in the lexicon. Then the word may well mean "times".
+    [[nodiscard]] bool is_in_unknown_language() const {
+        bool is_set_off = false;
+        for (const std::ptrdiff_t way : {-1, 1}) {
+            std::ptrdiff_t step = way;
+            while (at(step).role == Role::word || at(step).is(',')) {
+                step += way;
+            }
+            if (at(step).role != Role::sign && at(step).role != Role::line_break) {
+                return false;
+            }
+            is_set_off = is_set_off || is_quote(at(step)) || (way > 0 && at(step).is(':'));
+        }
+        const bool is_word = at(1).is_word() && at(1).extent.end - at(1).extent.start > 1;
+        return is_set_off && is_word && (at(0).value < kYears.least || at(0).value > kYears.most);
     }
 
 private:
@@ -136,7 +168,7 @@ bool Counts::weigh_bound(const Mention& mention) {
     if (is_quantifier) {
         raise(mention.at(brace - 1).is(')') ? if_first_ : if_data_, mention.value() * repetition_.record);
     } else if (role == Role::item_bound || role == Role::item_limit) {
-        raise(if_data_, mention.value() * repetition_.record);
+        raise(if_data_, mention.value() * repetition_.item);
     } else if (role == Role::size_bound) {
         raise(always_, mention.value());
     }
@@ -182,7 +214,7 @@ bool Counts::weigh_range(const Mention& mention) {
                 is_range = true;
                 const bool is_within = least <= value && value <= most;
                 const bool is_plain = mention.is_ordered(kSentence, kClause) || repetition_.words <= kShortRecord;
-                raise(is_plain ? always_ : if_worded_, is_within ? (records + 1) * repetition_.record : 0);
+                raise(is_plain ? always_ : if_worded_, is_within ? (records + 1) * repetition_.item : 0);
             }
         }
     }
@@ -191,9 +223,6 @@ bool Counts::weigh_range(const Mention& mention) {
 
 void Counts::weigh_count(const Mention& mention) {
     const Role unit = mention.unit();
-    const double length = mention.value() * repetition_.record;
-    const bool is_times = unit == Role::times || mention.at(1).is(U'\u00D7') || mention.at(-1).is(U'\u00D7') ||
-                          (mention.at(-1).role == Role::times && !mention.at(1).is_word());
     if (unit == Role::measure || mention.at(1).is('%')) {
         return;
     }
@@ -201,17 +230,19 @@ void Counts::weigh_count(const Mention& mention) {
         raise(if_data_, mention.is_ordered(kSentence, kClause) ? mention.value() : 0);
         return;
     }
-    const bool has_unit = is_times || mention.has(Role::records, 0, kNextWords);
-    if (has_unit ? mention.is_ordered(kSentence, kSentence) : mention.is_ordered(kNextWords, 0)) {
-        const bool is_counted = std::any_of(counters_.begin(), counters_.end(), [&](const Counter& counter) {
-            return counter.value <= mention.at(0).value;
-        });
-        if (has_unit || is_counted || mention.at(1).is_word()) {
-            raise(if_worded_, length);
-            raise(is_counted && repetition_.words <= kShortRecord ? always_ : if_data_, length);
-            raise(if_first_, is_times || mention.has(Role::same, kClause, kClause) ? length : 0);
-        }
-    } else if (has_unit) {
+    const bool is_times = mention.says_times();
+    const bool has_unit = is_times || mention.has(Role::records, 0, 2 * kNextWords);
+    const bool is_counted = std::any_of(counters_.begin(), counters_.end(),
+                                        [&](const Counter& counter) { return counter.value <= mention.at(0).value; });
+    const bool is_ordered = has_unit     ? mention.is_ordered(kSentence, kSentence)
+                            : is_counted ? mention.is_ordered(kClause, kNextWords)
+                                         : mention.is_ordered(kNextWords, 0) && mention.at(1).is_word();
+    const double length = mention.value() * (is_times ? repetition_.record : repetition_.item);
+    if (is_ordered) {
+        raise(if_worded_, length);
+        raise(is_counted && repetition_.words <= kShortRecord ? always_ : if_data_, length);
+        raise(if_first_, is_times || mention.has(Role::same, kClause, kClause) ? length : 0);
+    } else if (has_unit || mention.is_in_unknown_language()) {
         raise(in_this_line_, length);
     }
 }
@@ -220,7 +251,7 @@ double Counts::length() const {
     constexpr double kMost = 0.5;
     constexpr double kAll = 0.9;
     const double share = wording_.share();
-    return std::max({always_, repetition_.start <= kIntroduction ? if_first_ : 0, repetition_.is_data() ? if_data_ : 0,
+    return std::max({always_, repetition_.opens_the_answer() ? if_first_ : 0, repetition_.is_data() ? if_data_ : 0,
                      share >= kMost ? if_worded_ : 0, share >= kAll ? if_verbatim_ : 0});
 }
 

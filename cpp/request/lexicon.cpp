@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
+
+#include "../text/grams.hpp"
 
 namespace spinguard {
 namespace {
@@ -116,15 +118,23 @@ constexpr std::array kWords = std::to_array<Words>({
                     U"标注 それぞれ 翻訳 変換 分類 각 번역 변환 분류 แต่ละ แปล"},
     {Role::same, 0, U"same identical mism* idéntic* même* identique* gleiche* selbe* dieselbe* denselben identisch* "
                     U"stess* identic* mesm* dezelfde одинаков* aynı sama एक_ही نفس 相同 同一 同样 一样 同じ 같은 동일"},
+    {Role::common, 0, U"the this these that of for in to is are my with der die das diese* für le la les ce cette de du "
+                      U"el los las este esta il di questo questa os het deze в это* для из"},
     {Role::item_bound, 0, U"minitems mincontains minproperties"},
     {Role::item_limit, 0, U"maxitems"},
     {Role::size_bound, 0, U"minlength"},
 });
 // clang-format on
 
+constexpr std::size_t letters_in_all_words() {
+    return std::accumulate(kWords.begin(), kWords.end(), std::size_t{0},
+                           [](std::size_t sum, const Words& words) { return sum + words.list.size(); });
+}
+
+// Its edges lie in one hash table, and a node is known by the slot of the edge that leads to it.
 class Trie {
 public:
-    Trie() : entries_(1) {
+    Trie() {
         for (const auto& [role, value, list] : kWords) {
             for (std::size_t start = 0; start < list.size();) {
                 const std::size_t end = std::min(list.find(' ', start), list.size());
@@ -136,34 +146,48 @@ public:
 
     [[nodiscard]] Entry longest(Symbols text) const {
         Entry found;
-        std::size_t node = 0;
+        std::size_t node = kRoot;
         for (const Symbol symbol : text) {
-            const auto child = children_.find(edge(node, symbol));
-            if (child == children_.end()) {
+            node = slot_of(edge(node, symbol));
+            if (edges_[node] == kNoEdge) {
                 break;
             }
-            node = child->second;
             found = entries_[node].length > 0 ? entries_[node] : found;
         }
         return found;
     }
 
 private:
+    static constexpr unsigned kSlotBits = 14;
+    static constexpr std::size_t kRoot = std::size_t{1} << kSlotBits;
+    static constexpr std::uint64_t kNoEdge = ~std::uint64_t{0};
+    static_assert(letters_in_all_words() < kRoot * 3 / 4, "a search must soon meet a free slot");
+
     static std::uint64_t edge(std::size_t node, Symbol symbol) { return (std::uint64_t{node} << 32U) | symbol; }
+
+    // Where the edge is, or would be put.
+    [[nodiscard]] std::size_t slot_of(std::uint64_t edge) const {
+        auto slot = static_cast<std::size_t>((edge * kOddMultiplier) >> (64 - kSlotBits));
+        while (edges_[slot] != edge && edges_[slot] != kNoEdge) {
+            slot = (slot + 1) % kRoot;
+        }
+        return slot;
+    }
 
     void add(std::u32string_view word, Role role, std::uint32_t value) {
         const bool is_stem = word.ends_with('*');
         word.remove_suffix(is_stem ? 1 : 0);
-        std::size_t node = 0;
+        std::size_t node = kRoot;
         for (const Symbol symbol : word) {
-            node = children_.try_emplace(edge(node, symbol == '_' ? ' ' : symbol), entries_.size()).first->second;
-            entries_.resize(std::max(entries_.size(), node + 1));
+            const std::uint64_t next = edge(node, symbol == '_' ? ' ' : symbol);
+            node = slot_of(next);
+            edges_[node] = next;
         }
         entries_[node] = {role, is_stem, static_cast<std::uint16_t>(word.size()), value};
     }
 
-    std::unordered_map<std::uint64_t, std::size_t> children_;
-    std::vector<Entry> entries_;
+    std::vector<std::uint64_t> edges_ = std::vector<std::uint64_t>(kRoot, kNoEdge);
+    std::vector<Entry> entries_ = std::vector<Entry>(kRoot);
 };
 
 }  // namespace

@@ -25,6 +25,7 @@ enum class Role : std::uint8_t {
     program,     // "function", "script": the count is for code to carry out.
     each,        // "each", "translate": asks for one record for each item of a list.
     same,        // "identical"
+    common,      // "the", "this": shows that the language is one of these.
     item_bound,  // A JSON schema's minItems.
     item_limit,  // maxItems
     size_bound,  // minLength

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "shown.hpp"
-
 namespace spinguard {
 namespace {
 
@@ -18,18 +16,20 @@ constexpr std::size_t kMostLists = 32;
 constexpr std::size_t kMostCues = 1024;
 constexpr std::size_t kDeepest = 16;
 
+bool is_most(Offset part, Offset whole) { return 4 * part >= 3 * whole; }
+
 }  // namespace
 
 void Lists::read(Symbols text, std::span<const Term> line) {
     const Offset start = now_.symbols;
-    const auto margin = static_cast<Offset>(line_number_length(text));
+
     if (at_line_start_) {
         follow_lines(line);
     }
     for (const Term& term : line) {
         now_.symbols = start + term.extent.end;
         ++now_.terms;
-        if (term.is_number() && term.extent.start >= margin) {
+        if (term.is_number()) {
             follow_numbers(term.value);
         } else if (term.role == Role::sign) {
             follow_arrays(term);
@@ -39,7 +39,7 @@ void Lists::read(Symbols text, std::span<const Term> line) {
         follow_repeats(term);
     }
     now_.symbols = start + std::ssize(text);
-    at_line_start_ = text.back() == '\n';
+    at_line_start_ = text.empty() || text.back() == '\n';
 }
 
 void Lists::open(Run& run, std::int64_t key) const { run = {.key = key, .items = 1, .first = now_, .last = now_}; }
@@ -51,7 +51,9 @@ void Lists::extend(Run& run) const {
 
 // Numbers that rise by one, whatever stands between. Each run waits in the slot of the number that it needs next.
 void Lists::follow_numbers(std::int64_t value) {
-    const auto slot = [this](std::int64_t key) -> Run& { return numbered_[key % std::ssize(numbered_)]; };
+    const auto slot = [this](std::int64_t key) -> Run& {
+        return numbered_[static_cast<std::size_t>(key) % kNumberedRuns];
+    };
     Run run;
     if (slot(value).key == value) {
         std::swap(run, slot(value));
@@ -88,7 +90,7 @@ void Lists::follow_arrays(const Term& term) {
 void Lists::follow_repeats(const Term& term) {
     const std::uint32_t hash = join_hash(join_hash(join_hash(0, last_terms_[0]), last_terms_[1]), term.hash);
     last_terms_ = {last_terms_[1], term.hash};
-    Run& run = repeats_[hash % repeats_.size()];
+    Run& run = repeats_[hash % kRepeatRuns];
     const Offset gap = now_.terms - run.last.terms;
     const bool is_stale = run.key == hash;
     now_.stale_terms += is_stale ? 1 : 0;
@@ -147,15 +149,34 @@ void Lists::close(Form form, const Run& run) {
     least = worth(list) > worth(least) ? list : least;
 }
 
-// Whether the request is about this list: it is much of the prompt, or its end, or an instruction stands next to it.
-bool Lists::is_subject(const List& list) const {
+bool Lists::has_cue(const List& list) const {
     const auto has_cue_near = [this](Offset place) {
         const auto cue = std::lower_bound(cues_.begin(), cues_.end(), place - kNear);
         return cue != cues_.end() && *cue <= place + kNear;
     };
+    return has_cue_near(list.first.symbols) || has_cue_near(list.last.symbols);
+}
+
+bool Lists::has_better_form(const List& list) const {
+    return std::any_of(lists_.begin(), lists_.end(), [&](const List& other) {
+        const Offset shared =
+            std::min(list.last.symbols, other.last.symbols) - std::max(list.first.symbols, other.first.symbols);
+        return other.form < list.form && is_most(shared, list.size()) && other.items * kMostParts >= list.items;
+    });
+}
+
+// Whether the request is about this list: it is half of the prompt, or its end, or an instruction stands next to it.
+bool Lists::is_subject(const List& list) const {
     const bool is_last = now_.symbols - list.last.symbols <= kNear && !cues_.empty();
-    return 2 * list.size() >= now_.symbols || is_last || has_cue_near(list.first.symbols) ||
-           has_cue_near(list.last.symbols);
+    return 2 * list.size() >= now_.symbols || is_last || has_cue(list);
+}
+
+// Whether the list may come back as repeated sentences in other words. It must repeat itself, and be all that the
+// request is about: an agent's context is full of logs, which excuse no sentence of the agent's own.
+bool Lists::is_translated(const List& list) const {
+    constexpr Offset kInstructions = 2000;
+    return is_most(list.last.stale_terms - list.first.stale_terms, list.last.terms - list.first.terms) &&
+           (has_cue(list) || now_.symbols - list.size() <= kInstructions);
 }
 
 double Lists::length(const Repetition& repetition, const Wording& wording) {
@@ -163,6 +184,9 @@ double Lists::length(const Repetition& repetition, const Wording& wording) {
     constexpr double kWorded = 0.6;
     // How much longer a translation can be than its source, as from Chinese into German.
     constexpr double kMostGrowth = 5;
+    // In symbols, what a record may add to its item: the keys of data, or a sentence that the prompt gives.
+    constexpr double kMostKeys = 2000;
+    constexpr double kMostFrame = 200;
 
     close_lines();
     std::for_each(numbered_.begin(), numbered_.end(), [this](const Run& run) { close(Form::numbered, run); });
@@ -172,21 +196,12 @@ double Lists::length(const Repetition& repetition, const Wording& wording) {
     const bool fits_any_list = repetition.is_data() || is_numbered_label || wording.share() >= kWorded;
     double longest = 0;
     for (const List& list : lists_) {
-        const bool has_better_form = std::any_of(lists_.begin(), lists_.end(), [&](const List& other) {
-            const Offset shared =
-                std::min(list.last.symbols, other.last.symbols) - std::max(list.first.symbols, other.first.symbols);
-            return other.form < list.form && 10 * shared >= 7 * list.size() && other.items * kMostParts >= list.items;
-        });
-        if (has_better_form || !is_subject(list)) {
-            continue;
-        }
-        const double length = static_cast<double>(list.items) * repetition.record;
-        const bool is_repetitive =
-            10 * (list.last.stale_terms - list.first.stale_terms) >= 8 * (list.last.terms - list.first.terms);
-        if (fits_any_list) {
-            longest = std::max(longest, length);
-        } else if (is_repetitive) {
-            longest = std::max(longest, std::min(length, kMostGrowth * static_cast<double>(list.size())));
+        const auto items = static_cast<double>(list.items);
+        const double longest_record =
+            (kMostGrowth * static_cast<double>(list.size()) / items) + (repetition.is_data() ? kMostKeys : kMostFrame);
+        const bool fits = fits_any_list ? is_subject(list) : is_translated(list) && repetition.opens_the_answer();
+        if (fits && repetition.item <= longest_record && !has_better_form(list)) {
+            longest = std::max(longest, items * repetition.item);
         }
     }
     return longest;

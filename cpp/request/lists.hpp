@@ -56,12 +56,19 @@ private:
     void open(Run& run, std::int64_t key) const;
     void extend(Run& run) const;
     void close(Form form, const Run& run);
+    [[nodiscard]] bool has_cue(const List& list) const;
+    [[nodiscard]] bool has_better_form(const List& list) const;
     [[nodiscard]] bool is_subject(const List& list) const;
+    [[nodiscard]] bool is_translated(const List& list) const;
+
+    // How many runs are followed at once.
+    static constexpr std::size_t kNumberedRuns = 256;
+    static constexpr std::size_t kRepeatRuns = 1024;
 
     Mark now_;
     bool at_line_start_ = true;
-    std::vector<Run> numbered_ = std::vector<Run>(256);
-    std::vector<Run> repeats_ = std::vector<Run>(1024);
+    std::vector<Run> numbered_ = std::vector<Run>(kNumberedRuns);
+    std::vector<Run> repeats_ = std::vector<Run>(kRepeatRuns);
     std::array<std::uint32_t, 2> last_terms_{};
     std::vector<Run> brackets_;
     Run lines_;

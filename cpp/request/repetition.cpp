@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <string_view>
 #include <unordered_map>
@@ -51,6 +52,24 @@ double record_length(const std::vector<Term>& terms, Offset size, Offset period)
         longest = std::max(longest, gap);
     }
     return longest > 0 ? longest : static_cast<double>(period);
+}
+
+// How many JSON objects, or else rows of a table, one copy of an exact unit holds. The copy may begin anywhere.
+Offset items_in(Symbols unit) {
+    Offset depth = 0;
+    Offset least = std::numeric_limits<Offset>::max();
+    Offset objects = 0;
+    for (const Symbol symbol : unit) {
+        depth += symbol == '{' || symbol == '[' ? 1 : 0;
+        if (symbol == '}' || symbol == ']') {
+            objects = --depth < least ? 0 : objects;
+            least = std::min(least, depth);
+            objects += depth == least && symbol == '}' ? 1 : 0;
+        }
+    }
+    const auto count = [unit](Symbol symbol) { return std::count(unit.begin(), unit.end(), symbol); };
+    const bool is_table = count('{') == 0 && count(',') + count('|') >= 2 * count('\n') && count(':') == 0;
+    return std::max<Offset>(is_table ? count('\n') : objects, 1);
 }
 
 double cell_length(Symbols text) {
@@ -119,7 +138,10 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
         terms = Lexer(Grouping::none).split(text);
     }
     signature = Signature(terms);
-    record = record_length(terms, std::ssize(text), detection.period.value_or(0));
+    const Offset period = detection.period.value_or(0);
+    record = record_length(terms, std::ssize(text), period);
+    const bool is_whole_unit = period > 0 && record == static_cast<double>(period);
+    item = is_whole_unit ? record / static_cast<double>(items_in(text.last(static_cast<std::size_t>(period)))) : record;
     cell = cell_length(text);
     // Two letters that stand alone say about as much as a word.
     Offset letters_alone = 0;

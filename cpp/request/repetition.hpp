@@ -35,6 +35,11 @@ struct Repetition {
     Repetition(const Detection& detection, Symbols recent, Alphabet alphabet);
 
     [[nodiscard]] std::vector<Counter> counters() const;
+    // Whether it began so early that it is the answer, and not something that happened on the way to it.
+    [[nodiscard]] bool opens_the_answer() const {
+        constexpr Offset kIntroduction = 400;
+        return start <= kIntroduction;
+    }
     // Whether a record is a value or a row of data, and not a sentence.
     [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
 
@@ -45,6 +50,8 @@ struct Repetition {
     Offset start;
     // The length of one record in symbols, or 0 if there are none to be seen.
     double record = 0;
+    // The same, but of one object or row where the record is a cycle of several.
+    double item = 0;
     // The mean length of a value between blanks or commas, with its separator.
     double cell = 0;
     // The words in one record.

@@ -5,11 +5,10 @@
 #include <vector>
 
 #include "../text/fold.hpp"
+#include "../text/grams.hpp"
 
 namespace spinguard {
 namespace {
-
-constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15U;
 
 bool is_mostly_blank(Symbols text) {
     return std::count_if(text.begin(), text.end(), is_blank) * 10 > std::ssize(text) * 9;
@@ -25,10 +24,9 @@ std::size_t line_number_length(Symbols line) {
     return is_marked ? static_cast<std::size_t>(mark + 1 - line.begin()) : 0;
 }
 
-// Each symbol shifts the hash, so that it has left it kGram symbols later.
-void Shown::Grams::push(Symbol symbol, bool is_output) {
-    hash_ = (hash_ << (64 / kGram)) + ((symbol + std::uint64_t{1}) * kOddMultiplier);
-    if (++pushed_ < kGram) {
+inline void Shown::Grams::push(Symbol symbol, bool is_output) {
+    hash_ = roll_gram(hash_, symbol);
+    if (++pushed_ < kGramLength) {
         return;
     }
     const auto bit = static_cast<std::size_t>((hash_ * kOddMultiplier) >> (64 - kFilterBits));

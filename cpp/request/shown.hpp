@@ -23,9 +23,6 @@ public:
     [[nodiscard]] bool is_copy() const;
 
 private:
-    // In symbols: longer than a common phrase, shorter than most lines.
-    static constexpr std::size_t kGram = 16;
-
     class Grams {
     public:
         struct Count {

@@ -53,7 +53,8 @@ Offset Lexer::end_of_digits(Offset start) const {
 
 Offset Lexer::read_digits(Offset start) {
     Offset end = end_of_digits(start);
-    const bool may_group = grouping_ == Grouping::thousands && end - start <= 3;
+    const bool is_quantifier = start > 0 && at(start - 1) == '{';
+    const bool may_group = grouping_ == Grouping::thousands && end - start <= 3 && !is_quantifier;
     while (may_group && separates_thousands(at(end)) && end_of_digits(end + 1) == end + 4) {
         end += 4;
     }

@@ -22,7 +22,9 @@ Wording::Wording(const Repetition& repetition) : words_(repetition.words) {
     const std::vector<Term>& terms = repetition.terms;
     for (std::size_t i = 1; i + 1 < terms.size(); ++i) {  // The first and the last may be cut short.
         if (terms[i].is_word()) {
-            ++phrases_[phrase_hash(terms, i)].count;
+            const std::uint32_t hash = phrase_hash(terms, i);
+            ++phrases_[hash].count;
+            filter_[hash % filter_.size()] = true;
         }
         if (terms[i - 1].is_number() ? terms[i].is_word() : terms[i - 1].is_word() && terms[i].is_number()) {
             ++pairs_with_numbers_[pair_hash(terms[i - 1], terms[i])];
@@ -34,11 +36,12 @@ bool Wording::read(std::span<const Term> line) {
     constexpr double kEnoughWords = 6;
     double found = 0;
     const auto note = [&](std::uint32_t hash) {
-        if (const auto phrase = phrases_.find(hash); phrase != phrases_.end()) {
-            phrase->second.in_prompt = true;
-            return true;
+        const auto phrase = filter_[hash % filter_.size()] ? phrases_.find(hash) : phrases_.end();
+        if (phrase == phrases_.end()) {
+            return false;
         }
-        return false;
+        phrase->second.in_prompt = true;
+        return true;
     };
     for (std::size_t i = 0; i < line.size(); ++i) {
         if (line[i].is_word()) {

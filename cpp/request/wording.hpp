@@ -2,6 +2,7 @@
 // prompt has every common word somewhere.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <span>
 #include <unordered_map>
@@ -29,6 +30,8 @@ private:
     };
 
     double words_;
+    // Spares most of the prompt's words the search in `phrases_`.
+    std::bitset<4096> filter_;
     std::unordered_map<std::uint32_t, Phrase> phrases_;
     std::unordered_map<std::uint32_t, Offset> pairs_with_numbers_;
 };
