@@ -13,6 +13,7 @@ _WITHOUT_PERIOD = {
     "recycled": "earlier text recycled at length",
     "counting": "the same text with only its numbers changing",
     "salad": "words without end that form no sentence",
+    "server": "repetition that the server itself stopped",
     "tool": "tool calls that bring nothing new",
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spinguard.wire.deltas import array, field, string
+from spinguard.wire.fields import array, field, string
 
 
 def plain(value: Any) -> Any:

@@ -1,6 +1,22 @@
-"""The wire formats of chat completions, completions, Responses and Anthropic Messages, without I/O."""
+"""What all protocols share, without I/O: framing, neutral deltas, and a reply with its guards."""
 
-from .deltas import ANSWER, REASONING, Channel, Delta, End, Text
-from .watcher import MAX_GUARDS, Loop, Watcher, read
+from .deltas import ANSWER, REASONING, Channel, Delta, End, Failure, ServerStop, Text, Usage
+from .reply import Reply, ToolCall
+from .watcher import MAX_GUARDS, Loop, Watcher
 
-__all__ = ["ANSWER", "MAX_GUARDS", "REASONING", "Channel", "Delta", "End", "Loop", "Text", "Watcher", "read"]
+__all__ = [
+    "ANSWER",
+    "MAX_GUARDS",
+    "REASONING",
+    "Channel",
+    "Delta",
+    "End",
+    "Failure",
+    "Loop",
+    "Reply",
+    "ServerStop",
+    "Text",
+    "ToolCall",
+    "Usage",
+    "Watcher",
+]

@@ -1,12 +1,8 @@
-"""What every protocol's events are reduced to: text on a channel, and the end of a choice or a tool call."""
+"""What the events of every protocol are reduced to."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Final, Literal, NamedTuple, cast
-
-MARKER: Final = "spinguard"
-"""The field of a closing event that says what repeated."""
+from typing import Final, Literal, NamedTuple
 
 
 class Channel(NamedTuple):
@@ -31,45 +27,40 @@ class Text(NamedTuple):
 
 
 class End(NamedTuple):
-    """The end of a choice or, with `call`, of one tool call. `looped` is the server's own repetition stop."""
+    """The end of a choice or, with `call`, of one tool call.
+
+    `reason` is the protocol's own word, and `cut` says that it stands for a reply that was cut short.
+    """
 
     choice: int = 0
     call: int | str | None = None
     reason: str = ""
-    looped: bool = False
+    cut: bool = False
 
 
-Delta = Text | End
-Fields = Callable[[str], Any]
+class ServerStop(NamedTuple):
+    """The server has itself stopped this choice for repeating. It comes with the choice's `End`, or before it."""
 
-_NOT_A_MODEL: Any = object()
-
-
-def fields(node: Any) -> Fields:
-    """Looks up the fields of parsed JSON or of an SDK object. A missing one is None."""
-    if type(node) is dict:
-        return node.get
-    # Asking a pydantic model for an attribute that it lacks costs more than reading a whole event from its dicts.
-    extra = getattr(node, "__pydantic_extra__", _NOT_A_MODEL)
-    if extra is not _NOT_A_MODEL:
-        return cast(Fields, ({**node.__dict__, **extra} if extra else node.__dict__).get)
-    return node.get if isinstance(node, Mapping) else lambda name: getattr(node, name, None)
+    choice: int = 0
 
 
-def field(node: object, name: str) -> Any:
-    return fields(node)(name)
+class Usage(NamedTuple):
+    """Tokens read and written so far, with 0 where the server has not said."""
+
+    input: int = 0
+    output: int = 0
+    estimated: bool = False
 
 
-def string(node: object, name: str) -> str:
-    value = fields(node)(name)
-    return value if isinstance(value, str) else ""
+class Failure(NamedTuple):
+    """The server reports an error in place of the rest. `status` is the HTTP status that it names, or 0."""
+
+    status: int = 0
 
 
-def integer(node: object, name: str) -> int:
-    value = fields(node)(name)
-    return value if isinstance(value, int) else 0
+Delta = Text | End | ServerStop | Usage | Failure
 
 
-def array(node: object, name: str) -> Sequence[Any]:
-    value = fields(node)(name)
-    return value if isinstance(value, (list, tuple)) else ()
+def choices_of(deltas: list[Delta]) -> set[int]:
+    texts = {each.channel.choice for each in deltas if isinstance(each, Text)}
+    return texts | {each.choice for each in deltas if isinstance(each, End)}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, MutableMapping
-from contextlib import suppress
 from typing import Any, Final
 
-from ...wire import sse
+from ...protocols.base import error
+from ...wire.framing import dump
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -59,7 +59,7 @@ async def respond(
 
 
 async def refuse(send: Send, status: int, kind: str, message: str) -> None:
-    await respond(send, status, sse.dump(sse.error(kind, message)))
+    await respond(send, status, dump(error(kind, message)))
 
 
 async def read_body(scope: Scope, receive: Receive, send: Send, limit: int) -> bytes | None:
@@ -128,10 +128,3 @@ async def cancel(*tasks: asyncio.Future[None]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def send_failure(send: Send, error: BaseException) -> None:
-    """Say in an error event why a stream is about to break off. The client may be the one who broke it."""
-    message = str(error) if isinstance(error, UpstreamError) else "the server failed before the reply was complete"
-    with suppress(OSError):
-        await send(body(sse.error_event("upstream_error", message)))

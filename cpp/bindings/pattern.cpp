@@ -1,0 +1,115 @@
+// Matches an event, as parsed JSON or an SDK object, against the pattern of the one before it (wire/template.py).
+#include "bindings.hpp"
+
+namespace spinguard::bindings {
+namespace {
+
+class Matcher {
+public:
+    // A pattern is as deep as the event that it was learnt from, which Python has bounded.
+    // NOLINTBEGIN(misc-no-recursion)
+    bool matches(PyObject* pattern, PyObject* value) {
+        if (pattern == Py_NotImplemented) {
+            return takes_text(value);
+        }
+        if (pattern == value || pattern == Py_Ellipsis) {
+            return true;
+        }
+        if (PyDict_CheckExact(pattern)) {
+            return matches_dict(pattern, value);
+        }
+        if (PyList_CheckExact(pattern)) {
+            return matches_list(pattern, value);
+        }
+        if (PyTuple_CheckExact(pattern)) {
+            return matches_object(pattern, value);
+        }
+        return Py_TYPE(pattern) == Py_TYPE(value) && py::handle(pattern).equal(py::handle(value));
+    }
+
+    [[nodiscard]] py::object text() const { return text_ ? text_ : py::none(); }
+
+private:
+    bool matches_dict(PyObject* pattern, PyObject* value) {
+        if (!PyDict_CheckExact(value) || PyDict_Size(pattern) != PyDict_Size(value)) {
+            return false;
+        }
+        PyObject* key = nullptr;
+        PyObject* expected = nullptr;
+        for (Py_ssize_t position = 0; PyDict_Next(pattern, &position, &key, &expected) != 0;) {
+            const auto item = py::reinterpret_borrow<py::object>(PyDict_GetItem(value, key));
+            if (!item || !matches(expected, item.ptr())) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    bool matches_list(PyObject* pattern, PyObject* value) {
+        if (!PyList_CheckExact(value) || PyList_Size(pattern) != PyList_Size(value)) {
+            return false;
+        }
+        for (Py_ssize_t index = 0; index < PyList_Size(pattern); ++index) {
+            if (!matches(PyList_GetItem(pattern, index), own(PySequence_GetItem(value, index)).ptr())) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    // The pattern is the object's type, then the name and the pattern of each attribute.
+    bool matches_object(PyObject* pattern, PyObject* value) {
+        const Py_ssize_t size = PyTuple_Size(pattern);
+        if (size % 2 == 0 || !py::type::handle_of(value).is(py::handle(PyTuple_GetItem(pattern, 0)))) {
+            return false;
+        }
+        for (Py_ssize_t index = 1; index < size; index += 2) {
+            const py::object attribute = own(PyObject_GenericGetAttr(value, PyTuple_GetItem(pattern, index)));
+            if (!matches(PyTuple_GetItem(pattern, index + 1), attribute.ptr())) {
+                return false;
+            }
+        }
+        return true;
+    }
+    // NOLINTEND(misc-no-recursion)
+
+    // Some servers send the same text under two names.
+    bool takes_text(PyObject* value) {
+        if (!PyUnicode_CheckExact(value)) {
+            return false;
+        }
+        if (!text_) {
+            text_ = py::reinterpret_borrow<py::object>(value);
+            return true;
+        }
+        return text_.equal(py::handle(value));
+    }
+
+    py::object text_;
+};
+
+// This runs for each event, so it uses CPython's own calling convention.
+PyObject* text_in(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
+    if (count != 2) {
+        PyErr_SetString(PyExc_TypeError, "text_in takes a pattern and an event");
+        return nullptr;
+    }
+    try {
+        Matcher matcher;
+        // NOLINTNEXTLINE(cppcoreguidelines-pro-bounds-pointer-arithmetic)
+        return (matcher.matches(arguments[0], arguments[1]) ? matcher.text() : py::none()).release().ptr();
+    } catch (const py::error_already_set&) {
+        return py::none().release().ptr();  // Reading the event in full meets the same error, and reports it.
+    }
+}
+
+}  // namespace
+
+void bind_pattern(const py::module_& module) {
+    static PyMethodDef definition{"text_in", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&text_in)),
+                                  METH_FASTCALL,
+                                  "text_in(pattern, event, /)\n--\n\nThe text of an event that fits the pattern."};
+    module.attr("text_in") = own(PyCFunction_New(&definition, nullptr));
+}
+
+}  // namespace spinguard::bindings
