@@ -1,4 +1,8 @@
-// Matches an event, as parsed JSON or an SDK object, against the pattern of the one before it (wire/template.py).
+// Matches an event, as bytes, parsed JSON or an SDK object, against the one before it (wire/template.py).
+#include <array>
+#include <new>
+
+#include "../wire/frame_template.hpp"
 #include "bindings.hpp"
 
 namespace spinguard::bindings {
@@ -88,7 +92,7 @@ private:
     py::object text_;
 };
 
-// This runs for each event, so it uses CPython's own calling convention.
+// These run for each event, so they use CPython's own calling convention.
 PyObject* text_in(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
     if (count != 2) {
         PyErr_SetString(PyExc_TypeError, "text_in takes a pattern and an event");
@@ -103,13 +107,46 @@ PyObject* text_in(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t c
     }
 }
 
+std::string_view view_of(PyObject* bytes) {
+    return {PyBytes_AS_STRING(bytes), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes))};
+}
+
+PyObject* text_in_frame(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
+    if (count != 2 || !PyBytes_Check(arguments[0]) || !PyBytes_Check(arguments[1])) {
+        PyErr_SetString(PyExc_TypeError, "text_in_frame takes a template and a frame, both as bytes");
+        return nullptr;
+    }
+    try {
+        std::string buffer;
+        if (const auto text = wire::text_in_frame(view_of(arguments[0]), view_of(arguments[1]), buffer)) {
+            if (PyObject* decoded =
+                    PyUnicode_DecodeUTF8(text->data(), static_cast<Py_ssize_t>(text->size()), nullptr)) {
+                return decoded;
+            }
+            PyErr_Clear();  // Reading the event in full deals with bytes that are not UTF-8.
+        }
+        return py::none().release().ptr();
+    } catch (const std::bad_alloc&) {
+        return PyErr_NoMemory();
+    }
+}
+
+PyMethodDef fast_call(const char* name, PyObject* (*function)(PyObject*, PyObject* const*, Py_ssize_t),
+                      const char* doc) {
+    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)), METH_FASTCALL, doc};
+}
+
 }  // namespace
 
 void bind_pattern(const py::module_& module) {
-    static PyMethodDef definition{"text_in", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&text_in)),
-                                  METH_FASTCALL,
-                                  "text_in(pattern, event, /)\n--\n\nThe text of an event that fits the pattern."};
-    module.attr("text_in") = own(PyCFunction_New(&definition, nullptr));
+    static std::array definitions{
+        fast_call("text_in", text_in, "text_in(pattern, event, /)\n--\n\nThe text of an event that fits the pattern."),
+        fast_call("text_in_frame", text_in_frame,
+                  "text_in_frame(template, frame, /)\n--\n\nThe text of a frame that fits the template."),
+    };
+    for (PyMethodDef& definition : definitions) {
+        module.attr(definition.ml_name) = own(PyCFunction_New(&definition, nullptr));
+    }
 }
 
 }  // namespace spinguard::bindings

@@ -11,8 +11,10 @@ import json
 import re
 from collections.abc import Callable, Collection
 from functools import cache
+from types import MethodType
 from typing import Final
 
+from .._core import text_in_frame
 from .deltas import Delta, Text
 from .framing import dump
 
@@ -23,7 +25,8 @@ _PROBE = "\0probe"
 _MAX_PATTERN_DEPTH = 12  # Levels. The text of any protocol lies less deep.
 _MAX_PATTERN_ITEMS = 64  # In one list or object.
 _EAGER_TRIES, _LATER_TRIES_EVERY = 8, 64  # Events.
-_decode_prefix = json.JSONDecoder().raw_decode
+_MAX_TEMPLATE_BYTES = 1 << 16
+_TEXT_SLOT, _VOLATILE_SLOT = b"\0t", b"\0v"
 
 
 def text_to_learn(deltas: list[Delta], misses: int) -> Text | None:
@@ -60,55 +63,36 @@ def pattern_of(event: object, text: str, volatile: Collection[str]) -> object:
 
 
 class Template:
-    """The bytes before and after the text, in a frame that holds only text: as last seen, and with counters masked."""
+    """A frame that holds only text, with slots for that text and for counters (cpp/wire/frame_template.hpp).
 
-    __slots__ = ("_head", "_masked", "_tail", "_volatile")
+    Attributes:
+        match: Gives the text of a frame that is exactly one of this form, and None for any other bytes.
+    """
 
-    def __init__(self, head: bytes, tail: bytes, volatile: frozenset[str]) -> None:
-        self._head, self._tail, self._volatile = head, tail, _volatile_values(volatile)
-        self._masked = self._mask(head), self._mask(tail)
+    __slots__ = ("match",)
+
+    def __init__(self, slotted: bytes) -> None:
+        self.match: Callable[[bytes], str | None] = MethodType(text_in_frame, slotted)  # Calls faster than a partial.
 
     @classmethod
     def learn(
         cls, frame: bytes, delta: Text, read: Callable[[bytes], list[Delta]], volatile: frozenset[str]
     ) -> Template | None:
         """The template of `frame`, in which `read` finds only `delta`. The values of `volatile` keys may change."""
-        for ascii_only in (False, True):
-            literal = json.dumps(delta.text, ensure_ascii=ascii_only).encode(errors="replace")
-            head, found, tail = frame.partition(literal)
-            # The literal may also be a key or another value, so see that replacing it replaces the text.
-            if found and literal not in tail and read(head + dump(_PROBE) + tail) == [delta._replace(text=_PROBE)]:
-                return cls(head, tail, volatile)
-        return None
-
-    def match(self, frame: bytes) -> str | None:
-        """The text of `frame`, if it is exactly one frame of this form."""
-        head, tail = self._head, self._tail
-        exact = frame.startswith(head) and frame.endswith(tail)
-        if exact:
-            literal = frame[len(head) : -len(tail)]
-        else:
-            (head, tail), masked = self._masked, self._mask(frame)
-            if not (masked.startswith(head) and masked.endswith(tail)):
-                return None
-            literal = masked[len(head) : -len(tail)]
-        try:
-            source = literal.decode()
-            text, end = _decode_prefix(source) if source[:1] == '"' else (None, -1)
-        except ValueError:
+        if len(frame) > _MAX_TEMPLATE_BYTES or b"\0" in frame:
             return None
-        if end != len(source):
+        text = delta.text
+        literal = json.dumps(text, ensure_ascii=frame.isascii()).encode(errors="replace")
+        # Some servers send the same text under two names.
+        slotted = frame.replace(b'":' + literal, b'":' + _TEXT_SLOT).replace(b'": ' + literal, b'": ' + _TEXT_SLOT)
+        # Another value may be the same by chance, and replacing it must not change what is read.
+        if read(slotted.replace(_TEXT_SLOT, dump(_PROBE))) != [delta._replace(text=_PROBE)]:
             return None
-        if not exact and frame.find(literal) == frame.rfind(literal) > 0:
-            self._head, _, self._tail = frame.partition(literal)  # A clock stays the same for the next few events.
-        return text
-
-    def _mask(self, frame: bytes) -> bytes:
-        return self._volatile.sub(b'"":0', frame)
+        return cls(_volatile_values(volatile).sub(lambda found: found[1] + _VOLATILE_SLOT, slotted))
 
 
 @cache
 def _volatile_values(keys: frozenset[str]) -> re.Pattern[bytes]:
     """No string can hold a match, since its quotes are escaped."""
     names = "|".join(sorted(keys)).encode() or b"(?!)"
-    return re.compile(rb'"(?:%b)": ?(?:[1-9]\d{0,18}\b|0\b|"[\w:.+-]*")' % names)
+    return re.compile(rb'([{,] ?"(?:%b)": ?)(?:\d+(?=[,}])|"[\w:.+-]*")' % names)
