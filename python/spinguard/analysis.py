@@ -47,3 +47,8 @@ def analyze(text: str, config: _core.Config | None = None, prompt: Prompt | None
 def text_before(text: str, detection: Detection) -> str:
     """The text before a detection's repeats, cut at a natural break. It keeps one whole copy of an exact unit."""
     return text[: _core.end_before_repeats(text, detection)]
+
+
+def shifted(hit: Detection, by: int) -> Detection:
+    """The same detection in a text that has `by` more characters before it."""
+    return Detection(hit.kind, hit.start + by, hit.end + by, hit.period, hit.repeats, hit.unit)

@@ -133,6 +133,13 @@ class ArgumentsLane(Lane):
         return ""
 
 
+def unescaped(arguments: str) -> str:
+    """The text that an ArgumentsLane judges, for arguments that are already whole."""
+    if not arguments.lstrip().startswith("{"):
+        return arguments
+    return _ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"') if match["whole"] else "", arguments)
+
+
 def split_thought(content: str) -> tuple[str, str]:
     """The thought that `content` opens with, without its tags, and the answer after it."""
     head = content.lstrip()

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 from .. import faults
 from .._core import Detection, StreamGuard
+from ..analysis import shifted
 from ..config import Config
 from ..prompts import Prompt
 from .deltas import Channel, End
@@ -87,7 +88,7 @@ class Watcher:
         if hit is None or lane.reported:
             return None
         lane.reported = True
-        hit = Detection(hit.kind, hit.start + lane.offset, hit.end + lane.offset, hit.period, hit.repeats, hit.unit)
+        hit = shifted(hit, lane.offset)
         return Watcher.loop_in(lane, hit)
 
     @staticmethod
