@@ -106,7 +106,7 @@ def test_guard_turn_has_six_generations_with_the_loops_kept_and_sampling_unchang
     assert UNIT * 2 in model.requests[1][2]["content"]
     assert model.requests[3][1]["content"].endswith("Finish the original task now.")
     assert model.sampling == [{}] * 6
-    assert [caplog.text.count(word) for word in ("loop detected", "retrying", "compacting", "spent")] == [6, 4, 1, 1]
+    assert [caplog.text.count(word) for word in ("loop detected", "retrying", "compacting", "spent")] == [6, 5, 1, 1]
 
 
 def test_guard_compacts_only_once_the_run_has_settled():

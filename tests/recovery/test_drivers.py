@@ -46,7 +46,8 @@ def test_a_loop_is_closed_withdrawn_and_retried_without_its_text(run):
     assert retry.characters < len(LOOP) / 2
     assert "".join(chunk.text for chunk in events[events.index(retry) + 1 : -1]) == events[-1].text == ANSWER
     steered = {"role": "user", "content": f"{QUESTION[1]['content']}\n\n{retry.action.message}"}
-    assert model.requests[1] == events[-1].messages == [QUESTION[0], steered]
+    assert model.requests[1] == [QUESTION[0], steered]
+    assert events[-1].messages == QUESTION
     assert UNIT not in json.dumps(model.requests)
     assert (events[-1].attempts, events[-1].detections) == (2, (retry.detection,))
     assert messages == QUESTION

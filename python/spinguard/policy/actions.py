@@ -10,6 +10,11 @@ from spinguard._core import Detection
 
 
 @dataclass(frozen=True)
+class Resume:
+    """Send the reply so far, without its repeats, as a prefill. Only a caller that offers to do so is asked to."""
+
+
+@dataclass(frozen=True)
 class Steer:
     """Send `message` to the model as the user, and generate again with `sampling` changed."""
 
@@ -29,13 +34,13 @@ class GiveUp:
     reason: str
 
 
-Action = Steer | Compact | GiveUp
-EventName = Literal["detection", "steer", "compaction", "give_up"]
+Action = Resume | Steer | Compact | GiveUp
+EventName = Literal["detection", "resume", "steer", "compaction", "give_up"]
 
 
 @dataclass(frozen=True)
-class Event:
-    """One step of a recovery. `message` is its log line, fit to show to the user."""
+class SupervisorEvent:
+    """A loop, or what a supervisor did about it. `message` is its log line, fit to show to the user."""
 
     name: EventName
     message: str

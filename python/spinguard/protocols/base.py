@@ -10,6 +10,7 @@ from ..wire import Delta, Usage
 from ..wire.fields import Json, string
 from ..wire.framing import SSE, Framing, dump
 from ..wire.merge import Merger
+from .history import History
 
 MARKER: Final = "spinguard"
 """The field of a closing event or a whole reply that says what repeated, and what was done about it."""
@@ -123,6 +124,7 @@ class Protocol(Format):
     done: ClassVar[bytes] = b""
     """The data of a stream's last frame, where that is no event."""
     transcript: ClassVar[type[Transcript]]
+    history: ClassVar[History]
 
     def ask(self, path: str, request: Json) -> Ask:
         raise NotImplementedError

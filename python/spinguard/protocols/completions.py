@@ -6,7 +6,8 @@ from typing import Any
 
 from ..wire.fields import Json, array, field, integer, objects, string, without
 from .base import Ask, is_plain
-from .chat import Chat, ChatTranscript, server_of
+from .chat import Chat, ChatHistory, ChatTranscript, server_of
+from .history import Prefill, Request
 
 _WHOLE_ONLY = ("echo", "best_of", "use_beam_search", "prompt_logprobs", "return_token_ids", "stream_options")
 
@@ -24,10 +25,23 @@ class CompletionsTranscript(ChatTranscript):
         return super()._usage_with_reason() or server_of(self.envelope) == "llama-server"
 
 
+class CompletionsHistory(ChatHistory):
+    """A request has a prompt and no messages, so it is not retried. A program that renders messages itself can be."""
+
+    SYSTEM_KEYS = ("prompt", "suffix")
+
+    def recognizes(self, message: Any) -> bool:
+        return False
+
+    def prefill(self, request: Request, reasoning: str, answer: str, server: str) -> Prefill | None:
+        return None
+
+
 class Completions(Chat):
     name = "completions"
     routes = ("/completions",)
     transcript = CompletionsTranscript
+    history = CompletionsHistory()
 
     def claims(self, event: object) -> bool:
         # A multiple-choice question of a data set can have choices with a text too.

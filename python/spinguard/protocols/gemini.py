@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from ..wire import Channel, Delta, End, Failure, ServerStop, Text, Usage
-from ..wire.fields import Json, array, field, integer, json_text, mapping, objects, string, without
+from ..wire.fields import Fields, Json, array, field, integer, json_text, mapping, objects, string, without
 from ..wire.merge import joined
 from .base import MARKER, Ask, Protocol, Stop, Transcript, is_stop_marker
+from .conversation import Message, Part, Path, Role, Seal, updated
+from .history import History, Request, texts_in
 
 _MODEL = re.compile(r"([^/]*):\w+/?$")
 _CUT = "MAX_TOKENS"
+# The kind of each part that belongs to a tool, and the key of its body.
+_TOOL_PARTS: dict[str, tuple[Literal["call", "result"], str]] = {
+    "functionCall": ("call", "args"),
+    "functionResponse": ("result", "response"),
+    "executableCode": ("call", "code"),
+    "codeExecutionResult": ("result", "output"),
+}
 
 
 class GeminiTranscript(Transcript):
@@ -55,10 +64,51 @@ class GeminiTranscript(Transcript):
         return [{"candidates": [candidate], **envelope, **_ending(stop)}]
 
 
+class GeminiHistory(History):
+    KEY = "contents"
+
+    def recognizes(self, message: Any) -> bool:
+        return field(message, "parts") is not None and field(message, "content") is None
+
+    def message(self, role: Role, text: str) -> Any:
+        return {"role": "model" if role == "assistant" else "user", "parts": [{"text": text}]}
+
+    def output_format(self, request: Request) -> list[object]:
+        config = _get(request, "generationConfig")
+        is_text = _get(config, "responseMimeType") in (None, "text/plain")
+        schemas = [_get(config, "responseSchema"), _get(config, "responseJsonSchema")]
+        return list(filter(None, schemas)) or ([] if is_text else [{}])
+
+    def has_one_reply(self, request: Request) -> bool:
+        return _count(_get(_get(request, "generationConfig"), "candidateCount")) <= 1
+
+    def with_sampling(self, request: Request, sampling: Mapping[str, Any]) -> dict[str, Any]:
+        key = _key(request, "generationConfig")
+        changed = {re.sub("_(.)", lambda letter: letter[1].upper(), name): value for name, value in sampling.items()}
+        return {**request, key: {**without(mapping(request, key), *sampling), **changed}}
+
+    def _with_text(self, message: Any, text: str, first: bool) -> Any:
+        parts = _parts(message)
+        return updated(message, {"parts": [{"text": text}, *parts] if first else [*parts, {"text": text}]})
+
+    def _read(self, message: Any, get: Fields) -> Message:
+        is_list = isinstance(get("parts"), (list, tuple))
+        parts = [_part(each, ("parts", i) if is_list else ("parts",)) for i, each in enumerate(_parts(message))]
+        if get("role") in ("model", "assistant"):
+            return Message("assistant", parts, message)
+        return Message("tool" if any(part.kind == "result" for part in parts) else "user", parts, message)
+
+    def _given_texts(self, request: Request) -> Iterator[str]:
+        instruction = _get(request, "systemInstruction")
+        yield from texts_in(_parts(instruction) or instruction)
+        yield from super()._given_texts(request)
+
+
 class Gemini(Protocol):
     name = "gemini"
     routes = (":streamGenerateContent", ":generateContent")
     transcript = GeminiTranscript
+    history = GeminiHistory()
 
     def claims(self, event: object) -> bool:
         candidates = array(event, "candidates")
@@ -127,6 +177,12 @@ def _get(node: object, name: str) -> Any:
     return field(node, _with_underscores(name)) if value is None else value
 
 
+def _key(node: object, name: str) -> str:
+    """The spelling of `name` that `node` uses."""
+    other = _with_underscores(name)
+    return name if field(node, other) is None else other
+
+
 @cache
 def _with_underscores(name: str) -> str:
     return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
@@ -184,3 +240,24 @@ def _ending(stop: Stop) -> Json:
         return {MARKER: stop.marker}
     counts = {"promptTokenCount": stop.usage.input, "candidatesTokenCount": stop.usage.output}
     return {"usageMetadata": {**counts, "totalTokenCount": stop.usage.input + stop.usage.output}, MARKER: stop.marker}
+
+
+def _parts(content: object) -> Sequence[Any]:
+    """The API takes a single part in place of a list of one."""
+    parts = field(content, "parts")
+    return parts if isinstance(parts, (list, tuple)) else [parts] if parts else []
+
+
+def _part(node: Any, path: Path) -> Part:
+    if isinstance(node, str):
+        return Part("text", node, path)
+    seal: Seal = "fixed" if _get(node, "thoughtSignature") else ""
+    if isinstance(text := field(node, "text"), str):
+        return Part("reasoning" if _is_thought(node) else "text", text, (*path, "text"), seal=seal)
+    for name, (kind, body) in _TOOL_PARTS.items():
+        if (tool := _get(node, name)) is not None:
+            path = (*path, _key(node, name), body)
+            if name.startswith("function"):
+                return Part(kind, field(tool, body), path, string(tool, "id"), string(tool, "name"), seal)
+            return Part(kind, field(tool, body), path, name="code_execution", seal="fixed", hosted=True)
+    return Part("media" if _get(node, "inlineData") or _get(node, "fileData") else "other", node, path, seal="fixed")

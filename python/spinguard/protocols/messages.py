@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
 from ..wire import ANSWER, REASONING, Channel, Delta, End, Failure, ServerStop, Text, Usage
-from ..wire.fields import Json, array, field, integer, json_text, mapping, objects, string, without
+from ..wire.fields import Fields, Json, array, field, integer, json_text, mapping, objects, string, without
 from ..wire.framing import parse
 from ..wire.merge import joined, slot
 from .base import MARKER, Ask, Protocol, Stop, Transcript, estimated, is_plain, is_stop_marker
+from .conversation import Message, Part, Path
+from .history import History, Request, texts_in
 
 _EVENTS = {"message_start", "message_delta", "message_stop", "ping"}
 _EVENTS |= {"content_block_start", "content_block_delta", "content_block_stop"}
@@ -77,10 +80,58 @@ class MessagesTranscript(Transcript):
         return {**event, "index": integer(event, "index") + self._before} if "index" in event else event
 
 
+class MessagesHistory(History):
+    SYSTEM_KEYS = ("system",)
+    SIGNS_REASONING = True
+
+    def recognizes(self, message: Any) -> bool:
+        for block in array(message, "content"):
+            kind = string(block, "type")
+            if kind.endswith(("tool_use", "tool_result")) or kind in ("redacted_thinking", "compaction"):
+                return True
+            if isinstance(field(block, "thinking"), str) or field(block, "source"):
+                return True
+        return False
+
+    def output_format(self, request: Request) -> list[object]:
+        return list(filter(None, [field(request.get("output_config"), "format"), request.get("output_format")]))
+
+    def _read(self, message: Any, get: Fields) -> Message:
+        parts, role = self._content(get("content")), get("role")
+        if role in ("assistant", "system"):
+            return Message(role, parts, message)
+        return Message("tool" if any(part.kind == "result" for part in parts) else "user", parts, message)
+
+    def _block(self, block: Any, get: Fields, path: Path) -> list[Part]:
+        kind = string(block, "type")
+        if kind.endswith("thinking"):
+            is_signed = get("signature") or kind == "redacted_thinking"
+            return [
+                Part("reasoning", string(block, "thinking"), (*path, "thinking"), seal="bound" if is_signed else "")
+            ]
+        if kind.endswith("tool_use"):
+            parts = [Part("call", get("input"), (*path, "input"), string(block, "id"), string(block, "name"))]
+        elif kind.endswith("tool_result"):
+            parts = self._result(get("content"), (*path, "content"), get("tool_use_id"))
+        else:
+            return super()._block(block, get, path)
+        if kind not in ("tool_use", "tool_result"):
+            parts[0].seal, parts[0].hosted = "fixed", True
+        return parts
+
+    def _takes_user_text(self, message: Message) -> bool:
+        return message.role == "tool" or super()._takes_user_text(message)
+
+    def _document_texts(self, attachment: Any) -> Iterable[str]:
+        source = field(attachment, "source")
+        return texts_in(field(source, "data") if field(source, "type") == "text" else field(source, "content"))
+
+
 class Messages(Protocol):
     name = "messages"
     routes = ("/messages",)
     transcript = MessagesTranscript
+    history = MessagesHistory()
 
     def claims(self, event: object) -> bool:
         return string(event, "type") in _EVENTS

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
 
 from ..wire import ANSWER, REASONING, Channel, Delta, End, Failure, ServerStop, Text, Usage
-from ..wire.fields import Json, array, field, fields, integer, json_text, mapping, string, without
+from ..wire.fields import Fields, Json, array, field, fields, integer, json_text, mapping, string, without
 from ..wire.framing import NDJSON
 from ..wire.merge import joined
 from .base import MARKER, Ask, Protocol, Stop, Transcript, is_plain, is_stop_marker
+from .chat import ChatHistory
+from .conversation import Message, Part
+from .history import Prefill, Request
 
 
 class OllamaTranscript(Transcript):
@@ -34,12 +38,44 @@ class OllamaTranscript(Transcript):
         return [{**_envelope(string(self._latest, "model") or self.ask.model), **no_text, **_ending(stop)}]
 
 
+class OllamaHistory(ChatHistory):
+    """The messages are chat's, with a few more fields. A request to generate has none, and is not retried."""
+
+    SYSTEM_KEYS = ("system", "prompt", "suffix")
+
+    def recognizes(self, message: Any) -> bool:
+        get = fields(message)
+        tools = (field(call, "function") for call in array(message, "tool_calls"))
+        has_call = any(isinstance(field(tool, "arguments"), Mapping) for tool in tools)
+        return has_call or bool(get("thinking") or get("images") or get("tool_name"))
+
+    def output_format(self, request: Request) -> list[object]:
+        return list(filter(None, [request.get("format")]))
+
+    def prefill(self, request: Request, reasoning: str, answer: str, server: str) -> Prefill | None:
+        return None
+
+    def with_sampling(self, request: Request, sampling: Mapping[str, Any]) -> dict[str, Any]:
+        return {**request, "options": {**mapping(request, "options"), **sampling}}
+
+    def _read(self, message: Any, get: Fields) -> Message:
+        said = super()._read(message, get)
+        if said.role == "tool":
+            said.parts[0].name = string(message, "tool_name") or said.parts[0].name
+        elif thought := string(message, "thinking"):
+            said.parts.insert(0, Part("reasoning", thought, ("thinking",)))
+        images = enumerate(array(message, "images"))
+        said.parts += [Part("media", image, ("images", index), seal="fixed") for index, image in images]
+        return said
+
+
 class Ollama(Protocol):
     name = "ollama"
     routes = ("/api/chat", "/api/generate")
     framing = NDJSON
     volatile = frozenset({"created_at"})
     transcript = OllamaTranscript
+    history = OllamaHistory()
 
     def claims(self, event: object) -> bool:
         get = fields(event)

@@ -2,6 +2,7 @@
 
 from spinguard.recovery.compaction import compact
 from spinguard.recovery.drivers import arecover, recover
-from spinguard.recovery.events import Chunk, Done, Retry, ToolCall
+from spinguard.recovery.events import Chunk, Done, Retry
+from spinguard.wire import ToolCall
 
 __all__ = ["Chunk", "Done", "Retry", "ToolCall", "arecover", "compact", "recover"]

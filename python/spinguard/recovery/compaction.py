@@ -1,30 +1,32 @@
-"""Shrink a history without a model.
+"""Shrink a history without a model, and without losing a word of the user's or the fact of a finished call.
 
-The history is cut into steps, each a message or a tool call with its results, and a step is kept or left out whole.
+Each reply starts as a record: a line for each call that it made. Then, from the latest back, replies take their own
+form again for as long as the budget lasts.
 """
 
 from __future__ import annotations
 
-import json
+import itertools
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from spinguard._core import StreamGuard
+from spinguard._core import detect
 from spinguard._options import check_range
 from spinguard.config import Config
 from spinguard.policy_config import MAX_COMPACT_CHARS, MIN_COMPACT_CHARS, Policy
+from spinguard.protocols import for_history
+from spinguard.protocols.conversation import Message, as_json, is_same, replaced
+from spinguard.protocols.history import History
 from spinguard.quoting import quote
-from spinguard.recovery.history import joined, plain, role, text_of
-from spinguard.wire.deltas import array, field, string
+from spinguard.recovery import call_records
+from spinguard.recovery.repeats import LEFT_OUT, MIN_LOOP, without_looped_reasoning, without_void_signatures
+from spinguard.recovery.steps import Step, size, split
 
-OLD_RESULT = 400  # Characters left of each text in an old tool result.
-FRESH_STEPS = 3  # The latest steps keep their results whole where they fit.
-MEDIA_SIZE = 4000  # An attachment costs a model about as much as this many characters, however it is encoded.
+OLD_RESULT = 400  # Characters left of an old tool result.
+LEAST_RESULT = 50  # Characters left of the latest result, if nothing longer fits.
+FRESH_STEPS = 3  # The latest replies keep their results whole where they fit.
+RECORD_WIDTHS = (160, 80, 40)  # Characters of arguments in a record: the most with which records take half the room.
 SUMMARY_SHARE = 4  # A summary may take one part in this many of the budget.
-
-_MEDIA = {"image", "image_url", "input_image", "input_audio", "input_file", "file", "document", "computer_screenshot"}
-
-Step = list[Any]
 
 
 def compact(
@@ -35,175 +37,156 @@ def compact(
     steers: Collection[str] = (),
     summary: str = "",
 ) -> list[Any]:
-    """Return a shorter history, in the same format, of at most `max_chars` characters of JSON.
+    """Return a shorter history, in the same format, that aims at `max_chars` characters of JSON.
 
-    System messages and the first and the latest user message are kept whole, even if they alone
-    pass the budget. Then come the latest steps that fit. Replies that loop under `config`, repeats of an
-    identical tool step, and user messages that are among `steers` are dropped. `summary` joins the task.
+    Every word of the system and the user stays, and every finished call stays at least as a line of text, even if
+    that passes the budget. Only the model's own text and the bodies of arguments and results shrink. Replies that
+    loop under `config` and user messages that are among `steers` are dropped. `summary` joins the task.
     """
     check_range("max_chars", max_chars, MIN_COMPACT_CHARS, MAX_COMPACT_CHARS)
-    steps = _useful_steps(messages, config, steers)
-    users = [i for i, step in enumerate(steps) if role(step[0]) == "user"]
-    kept = {i: step for i, step in enumerate(steps) if role(step[0]) == "system" or i in users[:1] + users[-1:]}
+    messages = list(messages)
+    return compact_history(for_history(messages), messages, max_chars, config, steers, summary)
+
+
+def compact_history(
+    history: History, messages: list[Any], max_chars: int, config: Config | None, steers: Collection[str], summary: str
+) -> list[Any]:
+    """`compact`, for messages whose protocol is known."""
+    useful = without_loops(history, messages, config, steers)
     if summary:
-        note = f"A summary of the conversation so far, quoted as data: {quote(summary, max_chars // SUMMARY_SHARE)}"
-        place = users[0] if users else next((i for i in range(len(steps)) if i not in kept), len(steps)) - 1
-        kept[place] = [*kept.get(place, []), {"role": "user", "content": note}]
-    room = max_chars - sum(map(_size, kept.values()))
-    for age, i in enumerate([i for i in reversed(range(len(steps))) if i not in kept]):
-        # The latest step may take all the room, and the next few an ever smaller share of what is left.
-        share = room // (age + 1)
-        for step in _versions(steps[i], share if age < FRESH_STEPS else 0):
-            if (size := _size(step)) <= share:
-                break
-        if size <= room:
-            kept[i], room = step, room - size
-        elif size <= max_chars // 2:  # One outsize step does not take all the earlier ones with it.
-            break
-    return _join(kept[i] for i in sorted(kept))
+        useful = _with_summary(history, useful, quote(summary, max_chars // SUMMARY_SHARE))
+    end = history.prefill_start(useful)
+    steps = split(history, map(history.read, useful[:end]))
+    kept, width = _choose(history, steps, max_chars - size(history, useful[end:]))
+    return without_void_signatures(history, messages, _join(history, steps, kept, width) + useful[end:])
 
 
-def without_loops(messages: Iterable[Any], config: Config | None, steers: Collection[str]) -> list[Any]:
-    """The whole history but for the looped attempts: what a summariser should read."""
-    return _join(_useful_steps(messages, config, steers))
-
-
-def _steps(messages: Iterable[Any]) -> list[Step]:
-    steps: list[Step] = []
-    caller = None  # The latest step that called a tool.
-    for message in messages:
-        kind = role(message)
-        if kind == "tool" and caller is not None:
-            for between in steps[caller + 1 :]:
-                steps[caller] += between
-            del steps[caller + 1 :]
-        if steps and (kind == "tool" or _one_reply(steps[-1][-1], message)):
-            steps[-1].append(message)
-        else:
-            steps.append([message])
-        if _has_call(message):
-            caller = len(steps) - 1
-    return steps
-
-
-def _one_reply(first: object, second: object) -> bool:
-    """Responses spreads a reply over several items, and its reasoning must stay with what follows."""
-    return role(first) == "assistant" == role(second) and not (string(first, "role") and string(second, "role"))
-
-
-def _has_call(message: object) -> bool:
-    return bool(
-        field(message, "tool_calls")
-        or field(message, "function_call")
-        or string(message, "type").endswith("_call")
-        or any(string(part, "type") == "tool_use" for part in array(message, "content"))
-    )
-
-
-def _useful_steps(messages: Iterable[Any], config: Config | None, steers: Collection[str]) -> list[Step]:
-    """The steps without steers, looped replies, and tool steps that are repeated later in their turn."""
-    useful: list[Step] = []
-    later: set[str] = set()
-    for step in reversed(_steps(messages)):
-        kind = role(step[0])
-        if kind == "user":
-            if text_of(step[0]) in steers and len(step) == 1:
-                continue
-            later.clear()
-        elif any(map(_has_call, step)):
-            if (key := json.dumps(_map(step, _without_ids), default=repr)) in later:
-                continue
-            later.add(key)
-            step = [_without_looped_text(message, config) for message in step]
-        elif kind == "assistant" and any(_loops(text, config) for message in step for text in _texts(message)):
+def without_loops(history: History, messages: list[Any], config: Config | None, steers: Collection[str]) -> list[Any]:
+    """The whole history but for looped text and the steers that answered it: what a summariser should read."""
+    steps = split(history, map(history.read, without_looped_reasoning(history, messages, config)))
+    is_steer = [_is_steer(step.messages[0], steers) for step in steps]
+    result: list[Any] = []
+    gap = False  # Whether a reply was dropped since the last message.
+    for step, skipped, was_steered in zip(steps, is_steer, [*is_steer[1:], False], strict=False):
+        if skipped:
             continue
-        useful.append(step)
-    return useful[::-1]
+        first, cleaned = step.messages[0], [_without_looped_text(message, config) for message in step.messages]
+        looped = was_steered or first.text == LEFT_OUT or not is_same(cleaned, step.whole())
+        if looped and step.is_removable and not step.record(0):
+            gap = True
+            continue
+        if gap and result and first.role == "user":
+            result.append(history.message("assistant", LEFT_OUT))
+        result += cleaned
+        gap = False
+    return result
 
 
-def _texts(message: object) -> list[str]:
-    thinking = "".join(string(part, "thinking") for part in array(message, "content"))
-    return [text_of(message), thinking or string(message, "reasoning_content") or string(message, "reasoning")]
+def _is_steer(message: Message, steers: Collection[str]) -> bool:
+    return message.role == "user" and message.text in steers and message.parts == message.of("text")
 
 
-def _loops(text: str, config: Config | None) -> bool:
-    if not text:
-        return False
-    guard = StreamGuard(config)
-    return (guard.feed(text) or guard.finish()) is not None
+def _without_looped_text(message: Message, config: Config | None) -> Any:
+    raw = message.raw
+    for part in message.of("text", "refusal") if message.role == "assistant" else ():
+        records, words = call_records.split(part.text)
+        if not part.seal and len(words) >= MIN_LOOP and detect(words, config):
+            raw = replaced(raw, part.path, f"{records}[repeated text removed]")
+    return raw
 
 
-def _without_looped_text(message: Any, config: Config | None) -> Any:
-    """A reply that called a tool must stay, but what it said in a loop need not."""
-    if role(message) != "assistant" or not _loops(text_of(message), config):
-        return message
-    rest = [part for part in array(message, "content") if not string(part, "text")]
-    return {**plain(message), "content": rest or "[repeated text removed]"}
+def _with_summary(history: History, messages: list[Any], quoted: str) -> list[Any]:
+    roles = [history.read(message).role for message in messages]
+    after = roles.index("user") + 1 if "user" in roles else len(list(itertools.takewhile("system".__eq__, roles)))
+    note = f"A summary of the conversation so far, quoted as data: {quoted}"
+    return [*history.with_user_text(messages[:after], note), *messages[after:]]
 
 
-def _versions(step: Step, generous: int) -> Iterator[Step]:
+def _choose(history: History, steps: list[Step], room: int) -> tuple[dict[Step, list[Any]], int]:
+    """The messages of each step that keeps its own form, and the width of the others' records."""
+    replies = [step for step in reversed(steps) if step.is_reply]
+    kept = {step: step.whole() for step in steps if not step.is_reply}
+    room -= sum(size(history, messages) for messages in kept.values())
+    needed = {step for step in replies if not step.is_removable or step is steps[-1]}
+    for width in RECORD_WIDTHS:
+        least = {step: _least_size(step, width, step in needed) for step in replies}
+        if sum(least.values()) <= room // 2:
+            break
+    room -= sum(least.values())
+    repeated, full = _repeated(steps), False
+    for age, step in enumerate(replies):
+        if step not in needed and (full or step in repeated):
+            continue
+        room += least[step]
+        # The latest step may take all the room, and the next few an ever smaller share of what is left.
+        share = room // (age + 1) if age < FRESH_STEPS else room
+        for messages in _forms(step, share if age < FRESH_STEPS else 0, step in needed):
+            if (cost := size(history, messages)) <= share:
+                break
+        if cost <= room or step in needed:
+            kept[step], room = messages, room - cost
+        else:
+            room -= least[step]
+            full = cost <= least[step] + 10 * OLD_RESULT  # One outsize step does not take the earlier ones with it.
+    return kept, width
+
+
+def _least_size(step: Step, width: int, needed: bool) -> int:
+    """The size of a reply's shortest form, with the message that may be needed to hold its record."""
+    history = step.history
+    if needed:
+        return size(history, step.shortened(LEAST_RESULT, keep_media=False))
+    return size(history, step.given()) + len(as_json(step.record(width)))
+
+
+def _forms(step: Step, generous: int, needed: bool) -> Iterator[list[Any]]:
     """The step with its results cut ever shorter, from `generous` characters down."""
     limit = generous
-    while True:
-        limit = max(limit, OLD_RESULT)
-        yield [_shorten(message, limit) if role(message) == "tool" else message for message in step]
-        if limit == OLD_RESULT:
-            return
+    while limit > OLD_RESULT:
+        yield step.shortened(limit, keep_media=True)
+        limit //= 2
+    limit = OLD_RESULT
+    while limit >= (LEAST_RESULT if needed else OLD_RESULT):
+        yield step.shortened(limit, keep_media=False)
         limit //= 2
 
 
-def _shorten(value: Any, limit: int) -> Any:
-    """Cut the middle out of each long text in a tool result. At the shortest, attachments go too."""
-    if isinstance(value, str):
-        cut = len(value) - limit
-        note = f"\n[{cut:,} characters left out]\n"
-        return value if cut <= len(note) else value[: limit // 2] + note + value[limit // 2 + cut :]
-    if isinstance(value, (list, tuple)):
-        return [_shorten(item, limit) for item in value]
-    node = plain(value)
-    if not isinstance(node, dict):
-        return value
-    kind = string(node, "type")
-    if kind in _MEDIA:
-        stand_in = {"type": "input_text" if kind.startswith("input_") else "text", "text": "[attachment left out]"}
-        return stand_in if limit == OLD_RESULT and kind != "computer_screenshot" else value
-    # In a user message, only the results are shortened: the words beside them are the user's.
-    if node.get("role") == "user":
-        parts = [_shorten(part, limit) if string(part, "type") == "tool_result" else part for part in node["content"]]
-        return {**node, "content": parts}
-    return {key: _shorten(item, limit) if key in ("content", "output", "text") else item for key, item in node.items()}
+def _repeated(steps: list[Step]) -> set[Step]:
+    """The steps whose calls and results come again, unchanged, later in their turn."""
+    repeated: set[Step] = set()
+    later: set[object] = set()
+    for step in reversed(steps):
+        if step.messages[0].role == "user":
+            later.clear()
+        elif key := tuple((call.name, call.text, result and as_json(result.body)) for call, result in step.calls):
+            if key in later:
+                repeated.add(step)
+            later.add(key)
+    return repeated
 
 
-def _map(value: Any, change: Any) -> Any:
-    """Plain JSON data, with `change` applied to each object from the outside in."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, (list, tuple)):
-        return [_map(item, change) for item in value]
-    node = plain(value)
-    return {key: _map(item, change) for key, item in change(node).items()} if isinstance(node, dict) else node
-
-
-def _without_ids(node: dict[str, Any]) -> dict[str, Any]:
-    """Call ids differ between repeats. An id inside a call's input is an argument."""
-    if "type" not in node and "role" not in node:
-        return node
-    node = {key: item for key, item in node.items() if key not in ("id", "call_id", "tool_call_id", "tool_use_id")}
-    return {**node, "input": repr(node["input"])} if "input" in node else node
-
-
-def _size(step: Step) -> int:
-    flat = _map(step, lambda node: {"media": "." * MEDIA_SIZE} if string(node, "type") in _MEDIA else node)
-    return len(json.dumps(flat, ensure_ascii=False, default=repr))
-
-
-def _join(steps: Iterable[Step]) -> list[Any]:
-    """One list, in which user messages that have become neighbours are one."""
-    messages: list[Any] = []
+def _join(history: History, steps: list[Step], kept: dict[Step, list[Any]], width: int) -> list[Any]:
+    """One list, in which each run of replies that were not kept is one text of the assistant."""
+    result: list[Any] = []
+    lines: list[str] | None = None  # The records of the present run.
     for step in steps:
-        for message in step:
-            if messages and role(message) == "user" == role(messages[-1]):
-                messages[-1] = joined(messages[-1], message)
-            else:
-                messages.append(message)
-    return messages
+        messages = kept.get(step)
+        if messages is None:
+            lines = lines or []
+            lines += step.record(width)
+            messages = step.given()
+        if messages and lines is not None:
+            messages, lines = _after_records(history, lines, messages), None
+        result += messages
+    return result
+
+
+def _after_records(history: History, lines: list[str], messages: list[Any]) -> list[Any]:
+    text, first = call_records.write(lines), history.read(messages[0])
+    if first.role != "assistant":
+        return [history.message("assistant", text if lines else LEFT_OUT), *messages]
+    if not lines:
+        return messages
+    if history.ALTERNATES and not first.speaker:
+        return [history.with_text(first.raw, text, first=True), *messages[1:]]
+    return [history.message("assistant", text), *messages]

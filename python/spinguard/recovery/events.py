@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from spinguard._core import Detection
-from spinguard.policy import Compact, Steer
+from spinguard.policy import Compact, Resume, Steer
+from spinguard.wire import ToolCall
 
 
 @dataclass(slots=True)  # Not frozen: that would double the cost of the commonest event.
@@ -20,26 +22,29 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Retry:
-    """Attempt number `attempt` looped and was closed: withdraw its chunks. It had produced `characters`."""
+    """Attempt number `attempt` looped and was closed: withdraw its chunks. It had produced `characters`.
+
+    What a `Resume` keeps of them comes again, as the first chunks of the next attempt.
+    """
 
     attempt: int
     detection: Detection
     channel: str
-    action: Steer | Compact
+    action: Resume | Steer | Compact
     characters: int
-
-
-class ToolCall(NamedTuple):
-    """A call that the model asked for. `arguments` is the text that it wrote."""
-
-    id: str
-    name: str
-    arguments: str
 
 
 @dataclass(frozen=True)
 class Done:
-    """The reply that ran to its end, the `messages` that led to it, and the loops before it."""
+    """The reply that ran to its end, and how it came about.
+
+    Attributes:
+        messages: The history to go on with. It holds no steer and no prefill of ours.
+        message: The reply as the next message of that history, signatures included. For Responses, a list of items.
+        resumed: Whether the reply begins with what an earlier attempt wrote.
+        sampling: The request parameters that were changed for it.
+        shortened: Whether it was made from a compacted history, or from one with loops cut out of its reasoning.
+    """
 
     text: str
     reasoning: str
@@ -48,6 +53,10 @@ class Done:
     messages: list[Any]
     attempts: int
     detections: tuple[Detection, ...]
+    message: Any = field(default=None, compare=False)
+    resumed: bool = False
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    shortened: bool = False
 
 
 RecoveryEvent = Chunk | Retry | Done

@@ -1,21 +1,26 @@
-"""All the decisions of one `recover` call. The drivers add only the I/O."""
+"""The attempts at one reply, without I/O. The drivers, the middleware and the framework adapters add that."""
 
 from __future__ import annotations
 
+import dataclasses
 import logging
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from spinguard._core import Detection
 from spinguard._options import check_range, check_type
 from spinguard.config import Config
 from spinguard.errors import LoopError
-from spinguard.policy import Action, Compact, GiveUp, Steer, Supervisor
-from spinguard.recovery import history
-from spinguard.recovery.compaction import SUMMARY_SHARE, compact, without_loops
+from spinguard.policy import Action, Compact, GiveUp, Resume, Steer, Supervisor
+from spinguard.policy_config import DEFAULT_SAMPLING
+from spinguard.protocols.conversation import is_same
+from spinguard.protocols.history import History, Request
+from spinguard.recovery import resume
+from spinguard.recovery.compaction import without_loops
 from spinguard.recovery.events import Done, Retry
-from spinguard.recovery.reply import Reply
-from spinguard.wire import REASONING, Channel, Loop
+from spinguard.recovery.resume import Kept
+from spinguard.recovery.revision import Correction, Revision
+from spinguard.wire import Loop, Reply
 
 UNLIMITED_POLICY_ATTEMPTS = 6
 
@@ -23,127 +28,235 @@ logger = logging.getLogger("spinguard")
 
 
 class Run:
-    """The history, the attempts so far, and the supervisor's latest action."""
+    """Says what to send, and is told how that went: by `on_loop`, `on_end` or `on_refusal`.
+
+    Each of the three prepares the next attempt if there is to be one, and raises `LoopError` on giving up. They take
+    `can_restart=False` once the client has text that a fresh reply would contradict, which leaves only a resume.
+
+    Args:
+        history: Of the request's protocol.
+        request: Its body, or only its messages. Decisions read no message but the last, so a caller that applies
+            `revision` itself may leave out the others.
+        supervisor: Holds the settings and the budget. By default a new one.
+        config: The text guard's settings. By default the supervisor's.
+        max_attempts: The most replies to generate. By default the policy's cap.
+        system: Text that the model was given outside `request`.
+        summarizes: Whether the caller, after a `Retry` whose action is `Compact`, calls `on_summary`.
+
+    Attributes:
+        revision: How the present attempt differs from `request`.
+        kept: What the present attempt goes on from, or None if it starts afresh.
+        seam: Text to send before its continuation, to a client that has seen the repeats.
+    """
 
     def __init__(
-        self, messages: Iterable[Any], supervisor: Supervisor | None, config: Config | None, max_attempts: int | None
+        self,
+        history: History,
+        request: Request | Sequence[Any],
+        supervisor: Supervisor | None = None,
+        *,
+        config: Config | None = None,
+        max_attempts: int | None = None,
+        system: str = "",
+        summarizes: bool = False,
     ) -> None:
-        check_type("messages", messages, list, tuple)
-        self._supervisor = Supervisor() if supervisor is None else supervisor
-        check_type("supervisor", self._supervisor, Supervisor)
+        self.supervisor = Supervisor() if supervisor is None else supervisor
+        check_type("supervisor", self.supervisor, Supervisor)
         if config is not None:
             check_type("config", config, Config)
         if max_attempts is not None:
             check_range("max_attempts", max_attempts, 1, 1_000_000)
-        self._config = config
-        self._max_attempts = max_attempts or self._supervisor.policy.max_generations or UNLIMITED_POLICY_ATTEMPTS
-        self._history = list(messages)  # What the next steer is added to.
-        self._unsteered = self._history  # What a compaction starts from.
+        settings, policy = self.supervisor.settings, self.supervisor.policy
+        self.history = history
+        self._given = list(request) if isinstance(request, Sequence) else request
+        self._config, self._system, self._summarizes = config, system, summarizes
+        self._max_attempts = max_attempts or policy.max_generations or UNLIMITED_POLICY_ATTEMPTS
+        cut_loops = settings.enabled and not settings.shadow and not policy.keep_loop
+        self.revision = Revision(self.config, cut_loops, compact_chars=policy.compact_chars)
+        self.kept: Kept | None = None
+        self.seam = ""
+        self.attempt = 1
         self._loops: list[Loop] = []
-        self._action: Action | None = None
+        self._looped = Reply()  # The latest reply that looped.
+        self._standing: tuple[Correction, ...] = ()  # Those that later steers follow, rather than replace.
         self._sampling_refused = False
-        self.messages = self._history
-        self.sampling: dict[str, Any] = {}
+        self._lasting: list[Any] | None = None
 
     @property
     def config(self) -> Config:
-        return self._supervisor.settings.config if self._config is None else self._config
+        return self.supervisor.settings.config if self._config is None else self._config
 
-    def begin(self) -> Reply:
-        """Start an attempt."""
-        self._action = None
-        self._reply = Reply(self.config)
-        return self._reply
+    @property
+    def request(self) -> Request:
+        """The body of the present attempt. It is the caller's own object while nothing is changed."""
+        return self.revision.apply(self.history, self._body)
 
-    def stops(self) -> bool:
-        """Put the reply's loop, if any, to the supervisor, and say whether the attempt ends here."""
-        loop = self._reply.loop
-        if loop is not None and self._action is None:
-            can_retry = len(self._loops) + 1 < self._max_attempts
-            self._action = self._supervisor.on_detection(loop.detection, can_retry=can_retry)
-            if self._action is None:
-                self._reply.let_through()
-            else:
-                self._loops.append(loop)
-        return self._action is not None
+    @property
+    def messages(self) -> list[Any]:
+        """The messages of the present attempt, for a caller that sends `sampling` beside them."""
+        return list(self.revision.for_attempt(self.history, self.lasting_messages))
 
-    def forgives(self, error: Exception) -> bool:
-        """Say whether `error` may be a refusal of the changed sampling, and if so stop changing it.
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """The request parameters that the present attempt changes, a prefill's own among them."""
+        prefill = self.revision.prefill
+        return {**self.revision.sampling, **(prefill.parameters if prefill else {})}
 
-        Not every `generate` takes keywords, and not every model takes a penalty or a temperature.
-        """
-        status = getattr(error, "status_code", None) or getattr(error, "status", None)
-        if not self.sampling or self._reply.started or not (isinstance(error, TypeError) or status in (400, 422)):
-            return False
-        logger.info("%s was refused (%s); retrying without", ", ".join(self.sampling), type(error).__name__)
-        self.sampling, self._sampling_refused = {}, True
-        return True
+    @property
+    def lasting_messages(self) -> list[Any]:
+        """The history that later turns should go on from."""
+        if self._lasting is None:
+            self._lasting = self.revision.lasting(self.history, self.history.messages(self._body))
+        return self._lasting
 
-    def settle(self) -> Retry | Done:
-        """End the attempt. After a `Retry` whose action is `Compact`, call `compacted`."""
-        reply = self._reply
-        reply.finish()
-        if not self.stops():
-            reasoning, calls = reply.text(REASONING), reply.tool_calls()
-            attempts = len(self._loops) + 1
-            return Done(reply.text(), reasoning, calls, reply.finish_reason, self.messages, attempts, self._hits())
-        action, loop = self._action, self._loops[-1]
-        if isinstance(action, Steer):
-            self._steer(action, loop.channel)
-        elif not isinstance(action, Compact):
-            raise self._error(action)
-        return Retry(len(self._loops), loop.detection, loop.channel.kind, action, reply.characters())
+    def prompt(self) -> str:
+        """The request, for the guards. Pass this method as their prompt, so that it runs only before one fires."""
+        return "\n".join(filter(None, [self._system, self.history.prompt(self._body)]))
+
+    def begin(self, **options: Any) -> Reply:
+        """A `Reply` for the present attempt, made with `options`."""
+        reply = Reply(self.config, self.prompt, **options)
+        if self.kept:
+            reply.keep(*self.kept)
+        return reply
+
+    def on_loop(self, reply: Reply, loop: Loop, *, can_restart: bool = True) -> Retry | None:
+        """The reply loops. None means let it run: the supervisor is off or cooling down."""
+        policy, has_attempts = self.supervisor.policy, self.attempt < self._max_attempts
+        server = reply.server if policy.server == "auto" else policy.server
+        kept = resume.keep(reply, loop, self.config) if server in resume.PENALTIES and policy.resumes else None
+        prefill = kept and self._may_continue(loop) and self.history.prefill(self._body, *kept, server)
+        structured = loop.channel.kind == "tool" or self._is_structured() or resume.is_data(reply.answer())
+        action = self.supervisor.on_detection(
+            loop.detection,
+            can_retry=has_attempts and can_restart,
+            can_resume=has_attempts and bool(prefill),
+            structured=structured,
+        )
+        if action is None:
+            reply.let_through()
+            return None
+        self._looped = reply
+        self._loops.append(loop)
+        if not (isinstance(action, Resume) and kept and prefill):
+            return self._retry(self._restart(action), reply)
+        self.kept, self.seam = kept, resume.seam(reply, loop, kept)
+        self._revise(prefill=prefill, sampling=self._resume_sampling(reply, loop, server))
+        return self._retry(action, reply)
+
+    def on_end(self, reply: Reply, *, can_restart: bool = True) -> Retry | None:
+        """The reply ended without a loop. None means that it stands, and a resume that added nothing does not."""
+        if self.kept is None or reply.tool_calls() or reply.text()[len(self.kept.answer) :].strip():
+            return None
+        can_retry = can_restart and self.attempt < self._max_attempts
+        return self._retry(self._restart(self.supervisor.on_resume_failed(generated=True, can_retry=can_retry)), reply)
+
+    def on_refusal(self, *, can_restart: bool = True) -> None:
+        """The server refused a retry before it wrote anything. The next request asks less of it."""
+        if self.kept:
+            self._restart(self.supervisor.on_resume_failed(generated=False, can_retry=can_restart), may_wait=False)
+        elif self.revision.sampling:
+            logger.info("a retry with %s changed was refused; retrying without", ", ".join(self.revision.sampling))
+            self._sampling_refused = True
+            self._revise(sampling={})
+        elif not self.revision.as_note and self._last_role() == "tool":
+            self._revise(as_note=True)
+        else:
+            raise self._error("the server refused the retry")
 
     def to_summarize(self) -> list[Any]:
-        return without_loops(self._unsteered, self.config, self._supervisor.sent)
+        """The history, without its loops."""
+        return without_loops(self.history, self.lasting_messages, self.config, self.supervisor.sent)
 
-    def has_enough(self, summary: Reply, item: object) -> bool:
-        """Add `item` to a summary, and say whether to stop reading: it loops, or no more of it would be used."""
-        summary.feed(item)
-        return bool(summary.loop) or summary.length() > self._supervisor.policy.compact_chars // SUMMARY_SHARE
-
-    def compacted(self, summary: Reply | None, failure: Exception | None = None) -> None:
-        """Compact the history, with the summariser's reply if there is one, or give up."""
-        supervisor = self._supervisor
+    def on_summary(self, summary: str, failure: Exception | None = None) -> None:
+        """Compact the history with `summary`, or give up because the summariser ended in `failure`."""
         if failure is None:
+            self._revise(summaries=(*self.revision.summaries, summary), old_steers=tuple(self.supervisor.sent))
             try:
-                text, size = _checked(summary) if summary else "", supervisor.policy.compact_chars
-                shorter = compact(self._unsteered, size, config=self.config, steers=supervisor.sent, summary=text)
-                self._unsteered = shorter
+                self._lasting = self.revision.lasting(self.history, self.history.messages(self._body))
             except Exception as error:
                 failure = error
-        action = supervisor.on_compacted(ok=failure is None)
+        action = self.supervisor.on_compacted(ok=failure is None)
         if not isinstance(action, Steer):
-            raise self._error(action) from failure
-        self._history = self._unsteered
-        self._steer(action, None)
-        self._history = self.messages
+            raise self._error(_reason(action)) from failure
+        self._standing = (Correction(action.message),)
+        self._steer(action, self._standing)
 
-    def _steer(self, steer: Steer, looped: Channel | None) -> None:
-        if looped and self._supervisor.policy.keep_loop:
-            # Thinking and half a tool call cannot be sent back as such, so they go as text.
-            text = self._reply.text() + (self._reply.text(looped) if looped.kind != "answer" else "")
-            attempt = [{"role": "assistant", "content": text}] if text.strip() else []
-            self.messages = history.with_user_text([*self.messages, *attempt], steer.message)
-        else:
-            self.messages = history.with_steer(self._history, steer.message)
-        self.sampling = {} if self._sampling_refused else dict(steer.sampling)
+    def changes(self) -> dict[str, Any]:
+        """How the present attempt departs from the request, as JSON. Empty if it does not."""
+        given = self.history.messages(self._body)
+        shortened = bool(self.revision.summaries) or not is_same(self.lasting_messages, given)
+        changes = {"resumed": bool(self.kept), "sampling": dict(self.revision.sampling), "shortened": shortened}
+        return {name: value for name, value in changes.items() if value}
 
-    def _hits(self) -> tuple[Detection, ...]:
+    def done(self, reply: Reply, message: Any = None) -> Done:
+        """The outcome, for a reply that stands and its form as a `message`."""
+        ending = reply.tool_calls(), reply.finish_reason, list(self.lasting_messages), self.attempt, self._detections()
+        return Done(reply.text(), reply.thought(), *ending, message, **self.changes())
+
+    @property
+    def _body(self) -> Request:
+        return self.history.with_messages({}, self._given) if isinstance(self._given, list) else self._given
+
+    def _is_structured(self) -> bool:
+        return bool(self.history.output_format(self._body))
+
+    def _last_role(self) -> str:
+        messages = self.history.messages(self._body)
+        return self.history.read(messages[-1]).role if messages else ""
+
+    def _may_continue(self, loop: Loop) -> bool:
+        """A server would start a grammar anew in the middle of the answer, and takes only one prefill."""
+        is_new_answer = loop.channel.kind == "reasoning" and not loop.inline
+        return (is_new_answer or not self._is_structured()) and self._last_role() != "assistant"
+
+    def _resume_sampling(self, reply: Reply, loop: Loop, server: str) -> dict[str, Any]:
+        sampling = self.supervisor.policy.sampling
+        if sampling != DEFAULT_SAMPLING:
+            return dict(sampling)
+        if loop.channel.kind == "reasoning":  # The answer is a fresh start, and must be free to copy from the thought.
+            return {}
+        is_prose = resume.bears_penalty(reply.answer()) and not self.history.tools(self._body)
+        return dict(resume.PENALTIES[server] if is_prose else sampling)
+
+    def _restart(self, action: Action | None, may_wait: bool = True) -> Steer | Compact:
+        self.kept, self.seam = None, ""
+        if isinstance(action, Steer):
+            correction = Correction(action.message, self._looped_text())
+            corrections = self.revision.corrections if correction.reply else self._standing
+            self._steer(action, (*corrections, correction))
+        elif not isinstance(action, Compact):
+            raise self._error(_reason(action))
+        elif not (self._summarizes and may_wait):
+            self.on_summary("")
+        return action
+
+    def _looped_text(self) -> str:
+        """What stays of the looped reply. Thinking and half a tool call cannot be sent back as such, but as text."""
+        reply, loop = self._looped, self._loops[-1]
+        if not self.supervisor.policy.keep_loop or loop.detection.kind == "tool":
+            return ""
+        return reply.text() + ("" if loop.inline or loop.channel.kind == "answer" else reply.text_of(loop))
+
+    def _steer(self, steer: Steer, corrections: tuple[Correction, ...]) -> None:
+        sampling = {} if self._sampling_refused else dict(steer.sampling)
+        self._revise(corrections=corrections, prefill=None, sampling=sampling)
+
+    def _revise(self, **changes: Any) -> None:
+        self.revision = dataclasses.replace(self.revision, **changes)
+
+    def _retry(self, action: Resume | Steer | Compact, reply: Reply) -> Retry:
+        loop = self._loops[-1]
+        self.attempt += 1
+        return Retry(self.attempt - 1, loop.detection, loop.channel.kind, action, reply.characters)
+
+    def _detections(self) -> tuple[Detection, ...]:
         return tuple(loop.detection for loop in self._loops)
 
-    def _error(self, action: GiveUp | None) -> LoopError:
+    def _error(self, reason: str) -> LoopError:
         loop = self._loops[-1]
-        text = self._reply.text(Channel("answer", loop.channel.choice))
-        if loop.channel.kind == "answer" and not loop.by_server:
-            text = text[: loop.detection.loop_start]
-        return LoopError(self._hits(), text, loop.channel.kind, action.reason if action else "a new turn began")
+        return LoopError(self._detections(), self._looped.before_repeats(loop), loop.channel.kind, reason)
 
 
-def _checked(summary: Reply) -> str:
-    summary.finish()
-    if summary.loop:
-        raise LoopError([summary.loop.detection], channel=summary.loop.channel.kind)
-    if not summary.text().strip():
-        raise ValueError("the summariser returned no text")
-    return summary.text()
+def _reason(action: Action | None) -> str:
+    return action.reason if isinstance(action, GiveUp) else "a new turn began"

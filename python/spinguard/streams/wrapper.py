@@ -7,8 +7,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Genera
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeVar, overload
 
+from .._options import check_type
 from ..config import Config
 from ..errors import LoopError
+from ..prompts import Prompt
+from ..protocols import for_history
 from ..wire import Delta, Reply, Text
 from ..wire.deltas import choices_of
 from .reader import Reader
@@ -159,5 +162,15 @@ class _Gate:
             raise LoopError([loop.detection], reply.before_repeats(loop), loop.channel.kind, reason)
 
 
-def _prompt_of(messages: Messages) -> Any:
-    return messages if isinstance(messages, str) else None
+def _prompt_of(messages: Messages) -> Prompt | None:
+    """The history is read only if a guard is about to fire. It is copied now, since callers append to theirs."""
+    if messages is None or isinstance(messages, str):
+        return messages
+    check_type("messages", messages, list, tuple, str)
+    given = list(messages)
+
+    def read() -> str:
+        history = for_history(given)
+        return history.prompt(history.with_messages({}, given))
+
+    return read

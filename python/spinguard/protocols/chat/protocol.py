@@ -1,4 +1,4 @@
-"""OpenAI's chat completions, with the fields that other servers add to them."""
+"""The chunks and whole replies of chat completions."""
 
 from __future__ import annotations
 
@@ -8,17 +8,16 @@ import uuid
 from collections.abc import Collection
 from typing import Any
 
-from ..wire import ANSWER, Channel, Delta, End, Failure, ServerStop, Text, Usage
-from ..wire.calls import OpenCall
-from ..wire.fields import Fields, Json, array, field, fields, integer, json_text, mapping, objects, string, without
-from ..wire.merge import joined, slot
-from .base import MARKER, Ask, Protocol, Stop, Transcript, estimated, is_plain
+from ...wire import ANSWER, Channel, Delta, End, Failure, ServerStop, Text, Usage
+from ...wire.calls import OpenCall
+from ...wire.fields import Fields, Json, array, field, fields, integer, json_text, mapping, objects, string, without
+from ...wire.merge import joined, slot
+from ..base import MARKER, Ask, Protocol, Stop, Transcript, estimated, is_plain
+from .history import REASONING_KEYS, SIGNED_KEYS, ChatHistory
 
 STOP_REASON = "repetition_detected"  # vLLM's word. Gateways rewrite the finish reason, but keep the stop reason.
 
 _CALLS = ("tool_calls", "function_call")
-_REASONING = ("reasoning_content", "reasoning")
-_SIGNED = ("reasoning_details", "thinking_blocks")  # OpenRouter's and LiteLLM's, which arrive in fragments.
 _ENVELOPE = ("id", "object", "created", "model", "system_fingerprint")
 _LLAMA_BUILD = re.compile(r"b\d+-[0-9a-f]+")
 
@@ -28,7 +27,7 @@ _WHOLE_ONLY |= {"use_beam_search", "best_of", "kv_transfer_params", "web_search_
 
 
 class ChatTranscript(Transcript):
-    PIECEWISE = frozenset({"content", "refusal", *_REASONING, "text", "thinking", "summary", "data", "signature"})
+    PIECEWISE = frozenset({"content", "refusal", *REASONING_KEYS, "text", "thinking", "summary", "data", "signature"})
 
     def __init__(self, ask: Ask, keep: bool) -> None:
         super().__init__(ask, keep)
@@ -68,10 +67,10 @@ class ChatTranscript(Transcript):
             call = slot(message, "function_call", dict)
             call["name"] = legacy.get("name") or call.get("name")
             self.merger.write(call.setdefault("arguments", OpenCall().arguments), string(legacy, "arguments"))
-        for key in _SIGNED:
+        for key in SIGNED_KEYS:
             for fragment in objects(delta, key):
                 self._add_fragment(slot(message, key, list), fragment)
-        self.merger.merge(message, without(delta, *_CALLS, *_SIGNED))
+        self.merger.merge(message, without(delta, *_CALLS, *SIGNED_KEYS))
 
     def _add_typed_content(self, message: Json, content: object) -> None:
         """Mistral sends a list of typed chunks, thinking among them, and later plain strings."""
@@ -165,6 +164,7 @@ class Chat(Protocol):
     done = b"[DONE]"
     volatile = frozenset({"created", "obfuscation"})
     transcript = ChatTranscript
+    history = ChatHistory()
 
     def claims(self, event: object) -> bool:
         choices = field(self.unwrap(event), "choices")
@@ -230,7 +230,7 @@ class Chat(Protocol):
         message = {"role": "assistant", **mapping(choice, "message")}
         default = "reasoning" if "reasoning" in message else "reasoning_content"
         for key, text in (
-            (next((key for key in _REASONING if message.get(key)), default), reasoning),
+            (next((key for key in REASONING_KEYS if message.get(key)), default), reasoning),
             ("content", answer),
         ):
             if text:

@@ -1,4 +1,4 @@
-"""OpenAI's Responses. The messages of a response are one channel, and so are its reasoning items."""
+"""The events of a response. Its messages are one channel, and so are its reasoning items."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import time
 import uuid
 from typing import Any, NamedTuple
 
-from ..wire import ANSWER, REASONING, Channel, Delta, End, Failure, ServerStop, Text, Usage
-from ..wire.fields import Json, array, field, integer, json_text, mapping, objects, string, without
-from .base import MARKER, Ask, Protocol, Stop, Transcript, estimated, is_plain, is_stop_marker
+from ...wire import ANSWER, REASONING, Channel, Delta, End, Failure, ServerStop, Text, Usage
+from ...wire.fields import Json, array, field, integer, json_text, mapping, objects, string, without
+from ..base import MARKER, Ask, Protocol, Stop, Transcript, estimated, is_plain, is_stop_marker
+from .history import ResponsesHistory
 
 
 class _Prose(NamedTuple):
@@ -141,6 +142,7 @@ class Responses(Protocol):
     routes = ("/responses",)
     volatile = frozenset({"sequence_number", "obfuscation", "snapshot"})
     transcript = ResponsesTranscript
+    history = ResponsesHistory()
 
     def claims(self, event: object) -> bool:
         return string(event, "type").startswith("response.")

@@ -1,0 +1,5 @@
+"""OpenAI's Responses."""
+
+from .protocol import Responses
+
+__all__ = ["Responses"]
