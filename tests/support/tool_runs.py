@@ -22,6 +22,9 @@ NOUNS = [
 ]
 
 
+WRAPPING = "<returncode>0</returncode>\n<output>\n{}\n</output>"
+
+
 def first_blocked(calls, config=None):
     """The number, from 1, of the first call that the guard blocks, or None."""
     guard = ToolGuard(config)
@@ -132,6 +135,18 @@ def _counter_in_a_name(rng):
         yield "write_file", {"path": f"out/summary_{i}.md", "text": "All is well."}, f"Wrote out/summary_{i}.md"
 
 
+def _shell_edits(rng):
+    for i in _rounds(60):
+        yield "bash", {"command": f"cd /repo && sed -i 's/{word(i)}/{word(i + 1)}/' tax.py"}, WRAPPING.format("")
+        yield "bash", {"command": "git diff --stat"}, WRAPPING.format("tax.py | 2 +-")
+
+
+def _searches(rng):
+    for i in _rounds():
+        found = f"{word(i)}.py: import {word(i + 500)}" if i % 2 else "exit code 1"
+        yield "bash", {"command": f"grep -r {word(i + 500)}"}, found
+
+
 def _tail(rng):
     for i in _rounds():
         yield "shell", {"command": "tail build.log"}, "\n".join(f"compiled {word(i + k)}" for k in range(10))
@@ -181,6 +196,7 @@ REPETITIVE = {
     "creates that return a hash": lambda rng: (("create_user", {}, {"id": _hex(rng)}) for _ in _rounds(90)),
     "creates that return a number": lambda rng: (("spawn", {}, f"worker {i}") for i in _rounds(90)),
     "batch by id": lambda rng: (("delete_row", {"id": i}, "ok") for i in _rounds()),
+    "batch of numbered files": lambda rng: (("delete_file", {"path": f"log_{i}.txt"}, "ok") for i in _rounds()),
     "batch of commands": _move_files,
     "batch in another language": lambda rng: (("登録", {"name": word(i)}, "完了") for i in _rounds()),
     "log that grows by a line": _tail,
@@ -199,6 +215,9 @@ HEALTHY = {
     "drain": _drain,
     "numeric pages": lambda rng: polls(",".join(str(rng.random()) for _ in range(20)) for _ in _rounds()),
     "edit and test": _edit_and_test,
+    "edits through a shell": _shell_edits,
+    "short answers in a wrapping": lambda rng: _shell((f"calc {i}", WRAPPING.format(i * 37)) for i in _rounds()),
+    "searches of which some find nothing": _searches,
     "paging": lambda rng: (("read", {"start": 40 * i}, f"{i}: {rng.choice(NOUNS)}") for i in _rounds()),
     "batch of notes": _notes,
     "batch of files": lambda rng: (("prepend", {"path": f"{word(i)}.ts", "text": "//"}, "ok") for i in _rounds()),

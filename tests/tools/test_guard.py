@@ -49,8 +49,8 @@ def test_repetitive_work_has_room_to_go_on(shape):
 def test_notes_grow_rarer_and_the_last_one_announces_the_block():
     guard = ToolGuard()
     given = {number: note for number in range(1, 101) if (note := guard.record("press_key", {"key": "Down"}, "ok"))}
-    assert list(given) == [8, 15, 29, 57, 76]
-    assert "will be blocked" in given[76]
+    assert list(given) == [6, 11, 21, 41, 76, 81]
+    assert [number for number, note in given.items() if "will be blocked" in note] == [76, 81]
 
 
 def test_a_stall_blocks_only_calls_like_its_own():
@@ -58,6 +58,13 @@ def test_a_stall_blocks_only_calls_like_its_own():
     assert guard.check("shell", {"command": "curl example.org/other"})
     assert guard.check("shell", {"command": "cat README.md"}) is None
     assert guard.check("search", {"command": "curl example.org/other"}) is None
+
+
+def test_a_call_that_kept_failing_is_free_again_once_it_has_passed():
+    guard = after(itertools.islice(LOOPS["edits with one failure"][0](random.Random(0)), 100))
+    assert guard.check("shell", {"command": "pytest -q"})
+    guard.record("shell", {"command": "pytest -q"}, "12 passed")
+    assert guard.check("shell", {"command": "pytest -q"}) is None
 
 
 def test_duplicates_in_one_reply_are_blocked_beyond_the_allowance():

@@ -4,5 +4,6 @@ from spinguard.tools.batch import CallStream
 from spinguard.tools.config import ToolConfig
 from spinguard.tools.guard import ToolGuard
 from spinguard.tools.notes import with_note
+from spinguard.tools.turns import TurnGuard
 
-__all__ = ["CallStream", "ToolConfig", "ToolGuard", "with_note"]
+__all__ = ["CallStream", "ToolConfig", "ToolGuard", "TurnGuard", "with_note"]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from spinguard._core import CallMemory, Detection
+from spinguard._core import Detection
 from spinguard._options import check_type
-from spinguard.tools.canonical import call_text
+from spinguard.tools.canonical import call_text, digest_of
 from spinguard.tools.config import ToolConfig
 from spinguard.tools.cues import Purpose, purpose_of
 
@@ -14,11 +14,6 @@ SAMPLE = 200  # Characters of the call in a detection's `unit`.
 ACTION_ROOM = 8  # Times the allowance, for key presses, creates and the like, of which each copy has an effect.
 STREAM_ROOM = 4  # Times the allowance, before a whole reply is stopped and not only its duplicates blocked.
 LEAST_ROUNDS = 3  # Of a cycle in a stream. A second round may check the first.
-
-
-def digest_of(text: str) -> int:
-    """The digest by which the native memory knows the call `text`."""
-    return CallMemory.digest(text.encode(errors="surrogatepass"))
 
 
 def copies_allowed(name: str, text: str, config: ToolConfig) -> int:

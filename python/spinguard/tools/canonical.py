@@ -13,11 +13,21 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from spinguard._core import CallMemory
+
+MAX_COMPARED = 2000  # Characters of a call that are read as words. The rest only has to be the same or not.
+
 # Types whose repr is all their content. That of most others leaves some out, or holds only an address.
 _SPELLED_OUT = (bytes, bytearray, Number, date, time, timedelta, Enum, PurePath, UUID, range, BaseException)
 # Methods that give the content: of pydantic, pandas, polars, Arrow, NumPy and PyTorch, and Pillow.
 _EXPORTS = ("model_dump", "to_csv", "to_dicts", "to_pylist", "tolist", "tobytes")
 _MAX_PARTS = 1_000_000  # Values visited in a graph of objects before it counts as unreadable.
+
+
+class CallText(str):
+    """What `call_text` returned. Given in place of the arguments, it saves reading them again."""
+
+    __slots__ = ()
 
 
 class _UnreadableError(Exception):
@@ -58,6 +68,11 @@ def _text_of(value: object) -> str:
         return ",".join(_flatten(value))
 
 
+def digest_of(text: str) -> int:
+    """The digest by which the native memory knows `text`."""
+    return CallMemory.digest(text.encode(errors="surrogatepass"))
+
+
 def result_text(result: object) -> str | None:
     """A string as it is, and anything else as JSON with sorted keys and no spacing. None if it cannot be read."""
     try:
@@ -69,15 +84,27 @@ def result_text(result: object) -> str | None:
 def call_text(name: str, arguments: object) -> str:
     """`name(arguments)`, in which JSON in a string counts as its value, and no arguments as `{}`."""
     if isinstance(arguments, (str, bytes, bytearray)):
+        if type(arguments) is CallText:
+            return arguments
         text = _text_of(arguments).strip()
         try:
             arguments = json.loads(text or "{}")
         except (ValueError, RecursionError):
             return f"{name}({text})"
     try:
+        if type(arguments) is dict or isinstance(arguments, Mapping):
+            arguments = _shortened(arguments)
         return f"{name}({'{}' if arguments is None else _text_of(arguments)})"
     except Exception:  # As in `result_text`. What does not show its content is known by its identity.
         return f"{name}({','.join(_flatten(arguments, by_identity=True))})"
+
+
+def _shortened(arguments: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """With a digest for the rest of each long text. Escaping a whole file would cost more than all else."""
+    for key, value in arguments.items():
+        if type(value) is str and len(value) > MAX_COMPARED:
+            arguments = {**arguments, key: f"{value[:MAX_COMPARED]}{digest_of(value):x}"}
+    return arguments
 
 
 def _flatten(root: object, by_identity: bool = False) -> Iterator[str]:

@@ -31,7 +31,7 @@ class ToolConfig(Options):
 
     enabled: bool = True
     allowance: int = 4
-    note_after: int = 7
+    note_after: int = 5
     noisy_allowance: int = 10
     long_allowance: int = 100
     wait_seconds: float = 10.0

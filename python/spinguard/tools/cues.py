@@ -21,6 +21,7 @@ class Purpose(Enum):
     WAIT = auto()
     READ = auto()
     WRITE = auto()
+    MANAGE = auto()  # It moves, marks or removes what exists, so that numbered names are a list of real things.
     IDLE = auto()  # It only prints its own words.
 
 
@@ -31,7 +32,8 @@ _NAMES = {
     Purpose.ACT: "press key keys keypress keyboard hotkey keystroke click tap scroll swipe drag mouse type step "
     "next advance forward turn rotate undo redo increment decrement increase decrease roll pop tick zoom",
     Purpose.WRITE: "write edit patch replace create make new add append prepend insert put post send save set update "
-    "delete remove rm move mv copy cp rename mkdir touch upload apply mark tag assign archive close",
+    "mkdir touch apply",
+    Purpose.MANAGE: "delete remove rm move mv copy cp rename upload mark tag assign archive close",
 }
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _COMMANDS = {
@@ -43,9 +45,17 @@ _COMMANDS = {
     ),
     Purpose.IDLE: re.compile(r"""[(":](?:echo|printf?|Write-Output|Write-Host)[ (][^>|&;]*$"""),
 }
+_START = r'(?:[("]|&& |; |\| |\\n)(?:sudo )?'  # Of a command, in a call's JSON.
+_EDITS = {
+    Purpose.WRITE: re.compile(
+        _START + r"(?:sed -i|perl -\w*i|(?:cat|echo|printf) [^>|;]*(?<![2&])>|(?:tee|touch|mkdir|patch|git apply) "
+        r"|(?:Set|Add)-Content |New-Item )"
+    ),
+    Purpose.MANAGE: re.compile(_START + r"(?:git )?(?:cp|mv|rm|ln|chmod|add|restore|(?:Copy|Move|Remove)-Item) "),
+}
 _FAILURE = re.compile(
     r"""
-      (?<!\b0\ )(?<!\bno\ )(?:error|\bfail(?:ed|ure|s)?|exception)\b(?!["']?:\ ?(?:null|none|false|0\b|""|\[\]))
+      (?<!\b0\ )(?<!\bno\ )(?:error|\bfail(?:ed|ure|s)?|exception)\b(?!["']?[:=]\ ?(?:null|none|false|0\b|""|\[\]))
     | \b(?:traceback|fatal|invalid|denied|refused|forbidden|unauthori[sz]ed|unavailable|cannot|unable\ to|timed\ out)\b
     | \b(?:not\ found|no\ such|does\ not\ exist|unknown\ (?:tool|command)|no\ tool)\b
     | (?:^|http\S*\ |status\W{1,4})[45]\d\d\b(?![.,]\d) | (?:exit|return)[\ _]?(?:code|status)\W{1,4}[1-9]
@@ -76,6 +86,11 @@ def purpose_of(name: str, call: str) -> Purpose | None:
     if purpose is None and len(call) <= MAX_COMMAND:
         return next((purpose for purpose, cue in _COMMANDS.items() if cue.search(call)), None)
     return purpose
+
+
+def edit_in(call: str) -> Purpose | None:
+    """How a shell command changes files, if it does. Its start says so, even where a whole file follows."""
+    return next((purpose for purpose, cue in _EDITS.items() if cue.search(call, 0, MAX_COMMAND)), None)
 
 
 class Outcome(Enum):

@@ -7,13 +7,12 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spinguard._core import CallMemory
+from spinguard.tools.canonical import MAX_COMPARED, digest_of
 from spinguard.tools.grading import remember
 
 RELIEF = 4.0  # What a call that brings something new takes off the weight of those that did not.
 LAST_NOTE = 0.75  # The share of the allowance at which a note is given in any case.
 RECENT = 8  # Calls with which a new call is compared, to see whether it goes on with a stall.
-MAX_COMPARED = 2000  # Characters of a call that are compared.
 
 _KEY = re.compile(r'"\w+":')
 _WORD = re.compile(r"[^\W\d_]+")
@@ -80,7 +79,7 @@ class Stall:
 def _words_of(name: str, text: str) -> frozenset[int]:
     """Digests of the words in the values of a call's arguments."""
     values = _KEY.sub(" ", text[len(name) : MAX_COMPARED])
-    return frozenset(CallMemory.digest(word.encode()) for word in _WORD.findall(values))
+    return frozenset(map(digest_of, set(_WORD.findall(values))))
 
 
 @dataclass(slots=True)
@@ -92,7 +91,7 @@ class Doubt:
 
     def add(self, weight: float, threshold: int) -> bool:
         """True if a note is due: at the threshold, and each time that the weight has doubled."""
-        self.weight += weight
+        self.weight = max(0.0, self.weight + weight)
         due = self.weight >= threshold << self.notes
         self.notes += due
         return due

@@ -7,7 +7,9 @@ from enum import Enum
 from typing import NamedTuple, TypeVar
 
 from spinguard._core import CallMemory
-from spinguard.tools.cues import MAX_COMMAND, Outcome, Purpose, outcome_of, purpose_of
+from spinguard.tools.canonical import digest_of
+from spinguard.tools.config import ToolConfig
+from spinguard.tools.cues import MAX_COMMAND, MAX_MESSAGE, Outcome, Purpose, edit_in, outcome_of, purpose_of
 from spinguard.tools.numbers import Movement, Numbers
 
 # The facts of a reading, as in cpp/tools/call_memory.hpp.
@@ -25,10 +27,11 @@ FEW_LINES = 0.25  # A result with a smaller share of new lines may be a screen t
 SOME_LINES = 0.6  # With a share below this, a failure is much like earlier ones.
 AFTERMATH = 3  # Calls after a wait or a change that may be looking for its effect.
 ONE_WORD = 12  # Characters of a result that may be a verdict or an acknowledgement, in any language.
+ONE_LINE = 80  # Characters of a result that may be no more than an exit status, in a harness's wrapping.
 
 _COUNTER = re.compile(r"[A-Za-z_-]\d+\.[A-Za-z]\w{0,4}\b")  # The end of a name such as notes_12.md.
 _TARGET = re.compile(r'[\d/]|\w\.\w|_\w+(?!\w|":)')
-_CHANGES = (Purpose.WRITE, Purpose.ACT)
+_CHANGES = (Purpose.WRITE, Purpose.MANAGE, Purpose.ACT)
 
 V = TypeVar("V")
 
@@ -56,12 +59,17 @@ class Grade(Enum):
     BATCH = "batch", 0.375, None, 0  # The same, where the result acknowledges a change.
     ACTION = "action", 1.0, "long_allowance", 1  # A repeat that may have an effect which its result does not show.
     POLL = "poll", 1.0, "long_allowance", 1
-    SLOW = "slow", 0.375, "long_allowance", 1  # A long wait, or a number that rises.
+    SLOW = "slow", 0.3125, "long_allowance", 1  # A long wait, or a number that rises.
     TRICKLE = "trickle", 1.0, None, 0  # A few new lines among old ones.
+    PARTIAL = "partial", -1.0, None, 0  # More than a few, but too little to make up for a stall.
     AFTER_WAIT = "after a wait", 0.0, None, 0
 
     def __init__(self, _: str, weight: float, allowance: str | None, times: int) -> None:
         self.weight, self.allowance, self.times = weight, allowance, times
+
+    def calls_allowed(self, config: ToolConfig) -> int:
+        """How many such calls in a row lead to a block, or 0 if none do."""
+        return int(getattr(config, self.allowance)) * self.times if self.allowance else 0
 
 
 WAITS = (Grade.POLL, Grade.SLOW, Grade.AFTER_WAIT)
@@ -83,6 +91,7 @@ class Grader:
         self._memory = CallMemory()
         self._numbers: dict[int, Numbers] = {}  # By a result's outline.
         self._failures: dict[int, int] = {}  # By a result's gist.
+        self._outcomes: dict[int, Outcome | None] = {}  # By a result's digest. Searching for the cues is slow.
         self._waited_at = self._changed_at = -AFTERMATH - 1
 
     def grade(self, position: int, name: str, text: str, result: str, slow: bool) -> Graded | None:
@@ -99,14 +108,17 @@ class Grader:
         if movement is Movement.PROGRESS or (movement is None and new_share >= SOME_LINES and not resent):
             return None
 
-        purpose, outcome = purpose_of(name, text), outcome_of(result)
+        purpose, outcome = purpose_of(name, text), self._outcome_of(result)
+        if purpose is None and len(result) <= ONE_LINE:
+            purpose = edit_in(text)
         waits = slow or purpose is Purpose.WAIT or outcome is Outcome.PENDING
         grade: Grade | None
         if new_share and movement is None:
             if waits or purpose is Purpose.ACT:
                 return None
-            doubtful = new_share < FEW_LINES or resent or outcome is Outcome.FAILED
-            return Graded(Grade.TRICKLE, call, False, 0) if doubtful else None
+            # In a short result, the old lines are the wrapping that the harness puts around every one.
+            doubtful = (new_share < FEW_LINES and len(result) > MAX_MESSAGE) or resent or outcome is Outcome.FAILED
+            return Graded(Grade.TRICKLE if doubtful else Grade.PARTIAL, call, False, 0)
         if not facts & KNOWN_CALL:
             grade = self._grade_new_call(position, facts, text, result, purpose, outcome)
         elif waits:
@@ -121,10 +133,17 @@ class Grader:
         if grade is None:
             return None
         failures = 0
-        if outcome is Outcome.FAILED and grade not in WAITS:
+        # Different calls that fail without a word, such as searches with no match, have no cause in common.
+        if outcome is Outcome.FAILED and grade not in WAITS and (facts & KNOWN_CALL or len(result) > ONE_LINE):
             failures = self._failures.get(gist, 1) + 1
             remember(self._failures, gist, failures)
         return Graded(grade, call, bool(facts & KNOWN_PAIR), failures)
+
+    def _outcome_of(self, result: str) -> Outcome | None:
+        key = digest_of(result)
+        if key not in self._outcomes:
+            remember(self._outcomes, key, outcome_of(result))
+        return self._outcomes[key]
 
     def _grade_known_call(
         self, position: int, facts: int, purpose: Purpose | None, outcome: Outcome | None
@@ -132,7 +151,7 @@ class Grader:
         if outcome is not Outcome.FAILED:
             if purpose in _CHANGES and not facts & KNOWN_GIST:
                 return None  # Old lines in a new order are a new state: a piece or a cursor has moved.
-            made_something = not facts & KNOWN_RESULT and (purpose is Purpose.WRITE or outcome is Outcome.DONE)
+            made_something = not facts & KNOWN_RESULT and (purpose in _CHANGES or outcome is Outcome.DONE)
             if purpose is Purpose.ACT or made_something:
                 return Grade.ACTION
         if not facts & HABITUAL_CALL or position - self._changed_at <= AFTERMATH:
@@ -156,7 +175,10 @@ class Grader:
         if not changed:
             return Grade.SWEEP
         self._changed_at = position
-        return Grade.SWEEP if purpose is Purpose.WRITE and _COUNTER.search(text) else Grade.BATCH
+        if purpose is Purpose.WRITE and _COUNTER.search(text):
+            return Grade.SWEEP
+        # An edit that puts old words in a new order is new work. Clicks on known places are not.
+        return Grade.BATCH if facts & NEW_NUMBERS or purpose is Purpose.ACT else Grade.PARTIAL
 
 
 def _is_prose(call: str) -> bool:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
+from typing import Any
 
 from spinguard._core import Detection
 from spinguard._options import check_range, check_type
 from spinguard.tools import notes
-from spinguard.tools.batch import SAMPLE, copies_allowed, digest_of
-from spinguard.tools.canonical import call_text, result_text
+from spinguard.tools.batch import SAMPLE, copies_allowed
+from spinguard.tools.canonical import call_text, digest_of, result_text
 from spinguard.tools.config import ToolConfig
-from spinguard.tools.evidence import Cycle, Doubt, Loop, Stall
+from spinguard.tools.evidence import LAST_NOTE, Cycle, Doubt, Loop, Stall
 from spinguard.tools.grading import WAITS, Grade, Graded, Grader
 
 FAILURE_NOTE = 8  # Times that calls have failed in one way, when a note is first due. Honest debugging takes a few.
@@ -30,6 +31,23 @@ class ToolGuard:
         self.config = _DEFAULT if config is None else config
         check_type("config", self.config, ToolConfig)
         self.reset()
+
+    @classmethod
+    def from_messages(cls, messages: Iterable[Any], config: ToolConfig | None = None) -> ToolGuard:
+        """The guard that a history leaves, in any protocol: that of the calls which ran since the user last spoke."""
+        # The protocols take long to import, and a guard that is fed by hand needs none.
+        from spinguard.protocols import for_history
+        from spinguard.tools.replay import HORIZON, replay
+
+        if isinstance(messages, (str, bytes, Mapping)) or not isinstance(messages, Iterable):
+            check_type("messages", messages, list, tuple)
+        messages = list(messages)
+        return replay(for_history(messages[-HORIZON:]), messages, cls(config).config).guard
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether the last call brought nothing new."""
+        return self._stall is not None
 
     def reset(self) -> None:
         """Forget every call."""
@@ -56,6 +74,10 @@ class ToolGuard:
 
         Changes no state. However many are blocked, the reply is one loop: hand only the first to a supervisor.
         """
+        calls = list(calls)
+        if len(calls) == 1:
+            name, arguments = calls[0]
+            return [self.check(name, arguments)]
         hits: list[Detection | None] = []
         copies: Counter[int] = Counter()
         for index, (name, arguments) in enumerate(calls):
@@ -99,6 +121,8 @@ class ToolGuard:
         graded = None if content is None else self._grader.grade(self._position, name, text, content, slow)
         if graded is None:
             self._cycle = self._stall = None
+            if self._hopeless:
+                self._hopeless.pop(digest_of(text), None)
             if self._doubt.weight:
                 self._doubt.relieve(config.note_after)
             return None
@@ -120,15 +144,15 @@ class ToolGuard:
         rounds, rest = divmod(graded.failures, max(limit, FAILURE_NOTE))
         if rest == 0 and rounds.bit_count() == 1:
             note = notes.FAILURE
-        if graded.failures >= max(limit, config.noisy_allowance * Grade.VARIANT.times):
+        if graded.failures >= max(limit, Grade.VARIANT.calls_allowed(config)):
             self._hopeless = {call: graded.failures}
 
-        if grade is Grade.TRICKLE:  # It is too little for a block.
+        if grade in (Grade.TRICKLE, Grade.PARTIAL):  # Something was new, so nothing is blocked.
             self._cycle = self._stall = None
             return note
         self._stall = self._stall or Stall()
-        cost = 1 / max(own, getattr(config, grade.allowance) * grade.times) if grade.allowance else 0
-        if self._stall.add(name, text, call, cost):
+        cost = 1 / max(own, grade.calls_allowed(config)) if grade.allowance else 0
+        if self._stall.add(name, text, call, cost) or (note and self._stall.spent >= LAST_NOTE):
             note = notes.LAST
 
         # A tool's own limit counts its identical calls, whatever they seem to be for.

@@ -1,4 +1,4 @@
-"""The text of notes. It holds nothing that a model or a tool wrote."""
+"""What the guards tell the model and the user. A note holds nothing that a model or a tool wrote."""
 
 MARK = "[spinguard] "
 
@@ -10,6 +10,14 @@ WAIT = f"{MARK}What you are checking has not changed. If you expect it to, wait 
 FAILURE = f"{MARK}This call keeps failing in the same way, so what you changed in between is not the cause. {_ADVICE}"
 LAST = f"{MARK}Your tool calls still bring nothing new, and more like them will be blocked. Change your approach now."
 TURNS = f"{MARK}The latest turns of this conversation only repeat earlier ones. Add something new, or end it."
+
+# Templates of steers, for calls and turns that have already run.
+STEER_CALLS = (
+    f"{MARK}Repeating your tool call$sample brings nothing new. Do not make it again. Take another action now."
+)
+STEER_TURNS = f"{MARK}This conversation is going in circles. Do not repeat or acknowledge: do the next step, or end it."
+EMPTY_TURNS = "turns that say nothing new"
+END = f"{MARK}This turn was ended because the agent is stuck in a loop: {{what}}. Send a new instruction to go on."
 
 _ALL = (REPEAT, STALL, WAIT, FAILURE, LAST, TURNS)
 
