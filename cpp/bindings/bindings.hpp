@@ -45,15 +45,6 @@ inline py::object own(PyObject* object) {
     return py::reinterpret_steal<py::object>(object);
 }
 
-// For a class without a __reduce__ of its own. Under protocols 0 and 1, pickle would instantiate pybind11's base class,
-// which aborts the interpreter.
-inline void refuse_pickling(const py::object& type) {
-    const auto refuse = [](py::handle self) {
-        throw py::type_error(std::string("cannot pickle or copy a ") + Py_TYPE(self.ptr())->tp_name);
-    };
-    type.attr("__reduce__") = py::cpp_function(refuse, py::name("__reduce__"), py::is_method(type));
-}
-
 }  // namespace spinguard::bindings
 
 // For an instance whose __init__ has not run, pybind11 would hand out raw memory.

@@ -133,7 +133,6 @@ std::array<PyMethodDef, 3> per_token_methods{{
 void bind_guard(const py::module_& module) {
     py::class_<StreamGuard> type(module, "StreamGuard", "Watches one message for a loop.",
                                  holds_prompts<StreamGuard>());
-    refuse_pickling(type);
     type.def(py::init<py::handle, py::handle, py::handle>(), py::arg("config") = py::none(),
              py::arg("vocabulary") = py::none(), py::arg("prompt") = py::none())
         .def("finish", &StreamGuard::finish, "End the message and judge what is still pending.")

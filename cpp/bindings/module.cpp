@@ -4,6 +4,30 @@
 #include "../support/simd.hpp"
 #include "bindings.hpp"
 
+namespace spinguard::bindings {
+namespace {
+
+py::tuple reduce(py::handle self) {
+    if (!py::hasattr(self, "__setstate__")) {
+        throw py::type_error(std::string("cannot pickle or copy a ") + Py_TYPE(self.ptr())->tp_name);
+    }
+    return py::make_tuple(py::module_::import("copyreg").attr("__newobj__"), py::make_tuple(py::type::of(self)),
+                          self.attr("__getstate__")());
+}
+
+// Gives a __reduce__ to every class that lacks one. Under protocols 0 and 1, pickle would otherwise instantiate
+// pybind11's base class, which aborts the interpreter.
+void complete_pickling(const py::module_& module) {
+    for (const auto& [name, value] : py::dict(module.attr("__dict__"))) {
+        if (py::isinstance<py::type>(value) && !value.attr("__dict__").contains("__reduce__")) {
+            value.attr("__reduce__") = py::cpp_function(&reduce, py::name("__reduce__"), py::is_method(value));
+        }
+    }
+}
+
+}  // namespace
+}  // namespace spinguard::bindings
+
 PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
     using namespace spinguard;
     module.doc() = "The native core of spinguard.";
@@ -15,7 +39,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
     bindings::bind_analysis(module);
     bindings::bind_tools(module);
     bindings::bind_pattern(module);
-    bindings::refuse_pickling(module.attr("Config"));  // Its subclass spinguard.Config pickles.
     module.def("vector_paths", &simd::paths, "The vector paths that this CPU can run, narrowest first.");
     module.def("use_vector_path", &simd::use, pybind11::arg("name"), "Switch the process to a vector path, for tests.");
+    bindings::complete_pickling(module);
 }

@@ -131,7 +131,6 @@ private:
 void bind_pool(const py::module_& module) {
     py::class_<GuardPool> type(module, "GuardPool", "Watches many streams, with one call for each step of an engine.",
                                holds_prompts<GuardPool>());
-    refuse_pickling(type);
     type.def(py::init<py::handle, py::handle>(), py::arg("config") = py::none(), py::arg("vocabulary") = py::none())
         .def("open", &GuardPool::open, py::arg("config") = py::none(), py::arg("prompt") = py::none(),
              "Start a stream, and return its slot.")
