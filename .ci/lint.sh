@@ -5,6 +5,7 @@ set -euo pipefail
 ruff check .
 ruff format --check .
 mypy
+python -m mypy.stubtest spinguard._core
 git ls-files '*.cpp' '*.hpp' | xargs clang-format --dry-run -Werror
 
 includes=$(python -m pybind11 --includes | sed 's/-I/-isystem /g')
