@@ -51,7 +51,9 @@ private:
     }
 
     // The tag is itself part of an exact loop.
-    bool spans_the_tag(const Detection& found) { return found.period && found.start + *found.period < answer_start(); }
+    bool spans_the_tag(const Detection& found) {
+        return found.period && found.start + std::ssize(kTag) <= answer_start();
+    }
 
     // 0 if there is no thinking.
     Offset answer_start() {

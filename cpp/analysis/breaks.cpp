@@ -46,6 +46,16 @@ Offset break_before(Symbols text, Offset place, Offset least) {
                     : find_break(text, place, std::max(place - kLongestWord, least), is_word_break).value_or(place);
 }
 
+// Whether the stop at `place` belongs to a number that opens a line.
+bool numbers_an_item(Symbols text, Offset place) {
+    const Offset least = std::max<Offset>(place - kLongestWord, 0);
+    Offset start = place;
+    while (start > least && (at(text, start - 1) == ' ' || has(at(text, start - 1), trait::digit))) {
+        --start;
+    }
+    return start < place && (start == 0 || at(text, start - 1) == '\n');
+}
+
 bool starts_word(Symbols text, Offset place) { return is_blank(at(text, place - 1)) && !is_blank(at(text, place)); }
 
 bool is_exact(Symbols text, const Detection& loop) {
@@ -68,13 +78,8 @@ bool is_sentence_break(Symbols text, Offset place) {
     while (stop > std::max<Offset>(place - kLongestGap, 0) && (at(text, stop) == ' ' || is_closing(at(text, stop)))) {
         --stop;
     }
-    const bool numbers_an_item =
-        stop > 0 && at(text, stop) == '.' && has(at(text, stop - 1), trait::digit) &&
-        std::all_of(text.rend() - stop,
-                    std::find(text.rend() - stop, text.rend() - std::max<Offset>(stop - kLongestWord, 0), '\n'),
-                    [](Symbol symbol) { return has(symbol, trait::digit | trait::blank); });
     return has(at(text, stop), trait::stop) ||
-           (has(at(text, stop), trait::soft_stop) && at(text, place - 1) == ' ' && !numbers_an_item);
+           (has(at(text, stop), trait::soft_stop) && at(text, place - 1) == ' ' && !numbers_an_item(text, stop));
 }
 
 bool is_word_break(Symbols text, Offset place) {
@@ -91,9 +96,12 @@ bool is_word_break(Symbols text, Offset place) {
 Offset end_before_repeats(Symbols text, const Detection& loop) {
     const Offset size = std::ssize(text);
     const Offset period = loop.kind == Kind::periodic ? loop.period.value_or(0) : 0;
-    const Offset loop_start = std::min(loop.start + std::min(period, loop.end - loop.start), size);
-    if (period == 0 || loop_start == size) {
-        return loop_start == size && period > 0 ? size : break_before(text, loop_start, 0);
+    const Offset loop_start = loop.start + std::min(period, loop.end - loop.start);
+    if (loop_start >= size) {
+        return size;
+    }
+    if (period == 0) {
+        return break_before(text, loop_start, 0);
     }
     // A run begins wherever the text before it happens to match, so its first copy ends at no break in particular.
     const Offset last = std::min(loop_start + period, size) - 1;

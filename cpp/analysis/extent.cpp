@@ -24,6 +24,9 @@ constexpr Offset kLead = 200 * kNewWeight;
 constexpr Offset kLeastSequel = 256;
 // Sentences are shorter than this, in symbols, and salad has none.
 constexpr Offset kLongestSentence = 400;
+// In symbols: the least that tells one last line from another, and the least that is kept of a conclusion.
+constexpr Offset kShortestLine = 24;
+constexpr Offset kConclusion = 160;
 
 std::vector<bool> find_stale(Symbols text) {
     constexpr std::size_t kLargestTable = std::size_t{1} << 18U;
@@ -60,9 +63,30 @@ bool is_empty_ending(Symbols rest) {
     return signs.empty() || signs == U"</s>" || signs == U"<eos>" || signs == U"\uFFFD" || is_token;
 }
 
+// Where the last whole lines begin that have at least `length` symbols between them.
+Offset start_of_last_lines(Symbols text, Offset length) {
+    return text.rend() - std::find(text.rbegin() + std::min(length, std::ssize(text)), text.rend(), '\n');
+}
+
+// How many lines of `text` begin with `opening`, whatever their digits.
+Offset lines_opening_with(Symbols text, Symbols opening) {
+    const auto same = [](Symbol a, Symbol b) { return a == b || (is_digit(a) && is_digit(b)); };
+    Offset count = 0;
+    for (auto line = text.begin(); text.end() - line > std::ssize(opening); ++line) {
+        count += std::equal(opening.begin(), opening.end(), line, same) ? 1 : 0;
+        line = std::find(line, text.end() - 1, '\n');
+    }
+    return count;
+}
+
 }  // namespace
 
-Extents::Extents(Symbols text) : text_(text), is_stale_(find_stale(text)) {}
+Extents::Extents(Symbols text)
+    : text_(text),
+      is_stale_(find_stale(text)),
+      trimmed_(text.begin(), std::find_if_not(text.rbegin(), text.rend(), is_blank).base()),
+      last_line_(start_of_last_lines(trimmed_, kShortestLine)),
+      conclusion_(start_of_last_lines(trimmed_, kConclusion)) {}
 
 // The place between `from` and `to` up to which stale text has its greatest lead over new text.
 Offset Extents::follow(Offset from, Offset to) const {
@@ -93,12 +117,36 @@ Offset Extents::end_of_salad(Offset from, Offset to) const {
     return last >= 0 && to - last < kLongestSentence ? last : to;
 }
 
+// A model that has gone round in circles concludes in words that it has used on the way, so its conclusion is stale
+// too. It is told from a loop that was cut off at a full stop by a last line that is rare in the loop.
+void Extents::spare_the_conclusion(Detection& loop) const {
+    constexpr Offset kFewDrafts = 2;
+    constexpr Offset kLinesPerDraft = 100;
+    constexpr Offset kLinesPerOpening = 30;
+    constexpr std::u32string_view kLastSigns = U".!?\u3002\uFF01}]>*$`";
+    if (loop.end <= last_line_ || conclusion_ <= std::midpoint(loop.start, loop.end) ||
+        kLastSigns.find(trimmed_.back()) == std::u32string_view::npos) {
+        return;
+    }
+    const Symbols ending = trimmed_.subspan(static_cast<std::size_t>(last_line_));
+    const Symbols before(trimmed_.begin() + loop.start, trimmed_.begin() + last_line_);
+    const Offset lines = std::count(before.begin(), before.end(), '\n');
+    if (lines_opening_with(before, ending) <= kFewDrafts + (lines / kLinesPerDraft) &&
+        lines_opening_with(before, ending.first(kGramLength)) * kLinesPerOpening <= lines) {
+        loop.end = conclusion_;
+    }
+}
+
 void Extents::widen(Detection& loop, Extent bounds) const {
     if (const Offset period = loop.period.value_or(0); period > 0) {
         const auto end = text_.begin() + loop.end;
         loop.end = std::mismatch(end, text_.end(), end - period).first - text_.begin();
         const Offset sequel_end = follow(loop.end, std::max(loop.end, bounds.end));
-        loop.end = sequel_end - loop.end >= kLeastSequel ? sequel_end : loop.end;
+        if (sequel_end - loop.end >= kLeastSequel) {
+            const Offset exact_end = std::exchange(loop.end, sequel_end);
+            spare_the_conclusion(loop);
+            loop.end = std::max(loop.end, exact_end);
+        }
         loop.repeats = (loop.end - loop.start) / period;
     } else if (loop.kind == Kind::salad) {
         loop.end = std::max(end_of_salad(loop.end, bounds.end), follow(loop.end, bounds.end));
@@ -110,6 +158,7 @@ void Extents::widen(Detection& loop, Extent bounds) const {
         const bool is_clear = 2 * (end - start) >= loop.end - loop.start;
         loop.start = is_clear ? start : loop.start;
         loop.end = is_clear && end + kLongestSentence >= loop.end ? end : follow(loop.end, bounds.end);
+        spare_the_conclusion(loop);
     }
 }
 

@@ -19,12 +19,17 @@ public:
     [[nodiscard]] bool runs_to_end(const Detection& loop) const;
 
 private:
+    void spare_the_conclusion(Detection& loop) const;
     [[nodiscard]] Offset follow(Offset from, Offset to) const;
     [[nodiscard]] Offset end_of_salad(Offset from, Offset to) const;
 
     Symbols text_;
     // For each symbol, whether it lies in a stretch that came shortly before, numbers aside.
     std::vector<bool> is_stale_;
+    // The text without the blanks at its end, and where in it the last line and a conclusion would begin.
+    Symbols trimmed_;
+    Offset last_line_;
+    Offset conclusion_;
 };
 
 }  // namespace spinguard
