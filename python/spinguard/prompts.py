@@ -72,9 +72,10 @@ def _schema_bounds(root: object) -> Iterator[str]:
                 if isinstance(part.get(key), str):
                     yield from _repeat_bounds(part[key])
             size = _array_size(part)
+            total = min(copies * size, _LARGEST_LIMIT)
             if size > 1 and copies > 1:
-                yield f"array {copies} x {size}" if _holds_values(part) else f'"maxItems": {copies * size}'
-            parts += [(value, copies * size if key == "items" else copies, path) for key, value in part.items()]
+                yield f"array {copies} x {size}" if _holds_values(part) else f'"maxItems": {total}'
+            parts += [(value, total if key == "items" else copies, path) for key, value in part.items()]
             name = str(part.get("$ref", "")).rpartition("/")[2]
             if copies > 1 and name in definitions and name not in path:
                 parts.append((definitions[name], copies, path | {name}))
