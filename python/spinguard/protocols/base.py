@@ -133,6 +133,9 @@ class Protocol(Format):
         """A request that `assembles`, changed to ask for a stream."""
         return {**request, "stream": True}
 
+    def id_of(self, reply: Json) -> str:
+        return string(reply, "id")
+
     def unwrap(self, item: object) -> object:
         """The server's event within an item of an SDK's stream."""
         return item

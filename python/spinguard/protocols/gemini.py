@@ -142,6 +142,9 @@ class Gemini(Protocol):
         model, choices = _MODEL.search(path), _count(_get(_get(request, "generationConfig"), "candidateCount"))
         return Ask(model[1] if model else "", self.routes[0] in path, max(choices, 1), wants_usage=True)
 
+    def id_of(self, reply: Json) -> str:
+        return string(reply, "responseId")
+
     def cut(self, reply: Json, stop: Stop) -> Json:
         return {**_change(reply, stop.choice, {"finishReason": _CUT}), **_ending(stop)}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Final, Literal
 
 from ..protocols import MARKER, Ask, Protocol, Stop
@@ -14,6 +14,7 @@ from ..wire.fields import Json
 from ..wire.lanes import THOUGHT_CLOSES, THOUGHT_OPENS
 
 Verdict = Literal["pass", "stop", "retry"]
+OnLoop = Callable[[Loop], Verdict]
 
 STOP_STATUS: Final = 422
 """Of a stop that is an error. The SDKs would ask again after 408, 409, 429 and any status from 500."""
@@ -52,7 +53,7 @@ class EventFilter:
         protocol: Protocol,
         ask: Ask,
         reply: Reply,
-        on_loop: Callable[[Loop], Verdict] = lambda loop: "stop",
+        on_loop: OnLoop = lambda loop: "stop",
         *,
         stop_as: StopAs = "length",
         keep: bool = False,
@@ -68,12 +69,15 @@ class EventFilter:
         """The loop of each choice that was stopped."""
         self.deltas: list[Delta] = []
         """Of the latest event."""
+        self.failure: Json | None = None
+        """The server's error event."""
         self._on_loop = on_loop
         self._stop_as = stop_as
         self._restate = restate
         self._unended: dict[int, bool] = {}  # Stopped choices that the client has no end of, and whether a call is cut.
         self._muted: set[int] = set()
         self._seam: _Seam | None = None
+        self._followed: tuple[Loop, OnLoop] | None = None
         self._is_first = True
 
     def take(self, event: Json, found: Loop | None = None) -> list[Json] | None:
@@ -89,19 +93,19 @@ class EventFilter:
         self._is_first = False
         passed = self._fit(event, deltas)
         endings: list[Json] = []
-        for loop in loops:
-            if loop.channel.choice not in self.stops and (verdict := self._on_loop(loop)) != "pass":
-                passed = self._halt(loop, verdict, passed, deltas)
-                endings += self._end_at_once(loop.channel.choice)
+        if self.reply.failure and self.failure is None:
+            self.failure = event
+        for loop, verdict in self._verdicts(loops):
+            passed = self._halt(loop, verdict, passed, deltas)
+            endings += self._end_at_once(loop.channel.choice)
         sent += self._record([passed] if passed else []) + endings
         self.over |= bool(self._muted) and not self._has_healthy_choice()
         return None if len(sent) == 1 and sent[0] is event else sent
 
     def finish(self) -> None:
         """Upstream has ended the stream."""
-        for loop in self.reply.finish():
-            if loop.channel.choice not in self.stops and self._on_loop(loop) != "pass":
-                self.stop(loop)
+        for loop, _ in self._verdicts(self.reply.finish()):
+            self.stop(loop)
         self.over |= bool(self._muted)
 
     def stop(self, loop: Loop) -> None:
@@ -111,6 +115,10 @@ class EventFilter:
         self._unended[choice] = loop.channel.kind == "tool" or self.reply.has_open_call(choice)
         self._muted.add(choice)
         self.over |= not self._has_healthy_choice()
+
+    def follow(self, loop: Loop, on_end: OnLoop) -> None:
+        """This reply is a retry of `loop`. If it ends without a loop, `on_end` decides whether that one still stands."""
+        self._followed = loop, on_end
 
     def restart(self, reply: Reply, seam: str | None = None) -> None:
         """Go on in the same stream with another attempt. `seam` goes before the answer of one that resumes."""
@@ -147,6 +155,16 @@ class EventFilter:
             reply = self.protocol.cut(reply, stop)
         return 200, reply
 
+    def _verdicts(self, loops: list[Loop]) -> Iterator[tuple[Loop, Verdict]]:
+        """Each loop that is not let through. The caller stops its choice before it asks for the next."""
+        cases = [(loop, self._on_loop) for loop in loops]
+        if self._followed and self.reply.has_ended and not self.reply.failure:
+            cases.append(self._followed)
+            self._followed = None
+        for loop, decide in cases:
+            if loop.channel.choice not in self.stops and (verdict := decide(loop)) != "pass":
+                yield loop, verdict
+
     def _fit(self, event: Json, deltas: list[Delta]) -> Json | None:
         """The event as it fits what the client has received."""
         if self._muted and not self._muted.isdisjoint(choices_of(deltas)):
@@ -158,8 +176,7 @@ class EventFilter:
                 event = _replaced(event, delta.text, self._seam.join(delta.text), self.transcript.PIECEWISE)
         spliced = self.transcript.splice(event)
         is_ending = any((isinstance(each, End) and each.reason) or isinstance(each, Usage) for each in deltas)
-        is_over = self.reply.ends and not self.reply.open_choices()
-        return {**spliced, MARKER: self.notes} if spliced and is_ending and is_over else spliced
+        return {**spliced, MARKER: self.notes} if spliced and is_ending and self.reply.has_ended else spliced
 
     def _halt(self, loop: Loop, verdict: Verdict, event: Json | None, deltas: list[Delta]) -> Json | None:
         """Stop the loop's choice, and return what may still be sent of the event that showed the loop."""

@@ -14,17 +14,27 @@ class FrameFilter:
     Feed it until `events.over` or `overflowed` is set, or upstream ends.
     """
 
-    __slots__ = ("_found", "_limit", "_mid_frame", "_misses", "_splitter", "_template", "events", "garbled", "is_done")
+    __slots__ = (
+        "_found",
+        "_limit",
+        "_misses",
+        "_splitter",
+        "_template",
+        "events",
+        "garbled",
+        "is_done",
+        "is_mid_frame",
+    )
 
     def __init__(self, events: EventFilter, max_event_bytes: int = MAX_EVENT_BYTES) -> None:
         self.events = events
         self.garbled = False
         """An event was not a JSON object."""
         self.is_done = False
-        """The frame that ends the stream has come."""
+        """The server has said that the stream is complete."""
         self._limit = max_event_bytes
         self._splitter = Splitter(events.protocol.framing, max_event_bytes)
-        self._mid_frame = False
+        self.is_mid_frame = False
         self._template: Template | None = None
         self._misses = 0
         self._found: Loop | None = None
@@ -36,7 +46,7 @@ class FrameFilter:
     def skim(self, chunk: bytes) -> bool:
         """Take `chunk` if it is exactly one healthy event like the last, as most are. If not, it is still to be fed."""
         template = self._template
-        if template is None or self._mid_frame or len(chunk) > self._limit or (text := template.match(chunk)) is None:
+        if template is None or self.is_mid_frame or len(chunk) > self._limit or (text := template.match(chunk)) is None:
             return False
         events = self.events
         if (loop := events.reply.extend(text)) is not None:
@@ -49,18 +59,19 @@ class FrameFilter:
 
     def feed(self, chunk: bytes) -> bytes:
         output = []
-        self._mid_frame = False
+        self.is_mid_frame = False
         for frame in self._splitter.feed(chunk):
             output.append(frame if self.skim(frame) else self._take(frame))
             if self.events.over:
                 break
-        self._mid_frame = bool(self._splitter.held)
+        self.is_mid_frame = bool(self._splitter.held)
         return b"".join(output)
 
     def end(self) -> bytes:
         """Upstream has ended the stream."""
         events = self.events
         rest = b"" if events.over else self._take(self._splitter.flush())
+        self.is_done |= events.reply.has_ended
         if not events.over:
             self._finish()
         return rest + events.protocol.framing.separator if rest and events.over else rest

@@ -138,6 +138,10 @@ class Reply:
     def finish_reason(self) -> str:
         return next((end.reason for end in self.ends.values() if end), "")
 
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.ends) and None not in self.ends.values()
+
     def open_choices(self) -> list[int]:
         return [choice for choice, end in self.ends.items() if end is None]
 

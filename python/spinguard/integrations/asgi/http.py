@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, MutableMapping
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any, Final
 
 from ...protocols.base import error
@@ -16,6 +15,7 @@ Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
 
+JSON: Final = b"application/json"
 MAX_REQUEST_BYTES: Final = 64 << 20
 """Room for a context of a million tokens, or for a few dozen images."""
 
@@ -38,23 +38,26 @@ def with_headers(message: Message, changes: dict[bytes, bytes | None]) -> Messag
     return {**message, "headers": kept + [(key, value) for key, value in changes.items() if value is not None]}
 
 
-def is_event_stream(start: Message) -> bool:
-    return start["status"] == 200 and header(start["headers"], b"content-type").lower().startswith(b"text/event-stream")
+def has_type(start: Message, content_type: bytes) -> bool:
+    return header(start["headers"], b"content-type").lower().startswith(content_type)
 
 
 def is_compressed(start: Message) -> bool:
     return header(start["headers"], b"content-encoding").lower() not in (b"", b"identity")
 
 
+def sized(data: bytes) -> dict[bytes, bytes | None]:
+    """The changes to a message's headers that make `data` its body."""
+    return {b"content-length": b"%d" % len(data), b"transfer-encoding": None}
+
+
 def body(data: bytes, more: bool = True) -> Message:
     return {"type": "http.response.body", "body": data, "more_body": more}
 
 
-async def respond(
-    send: Send, status: int, data: bytes, content_type: bytes = b"application/json", headers: Headers = ()
-) -> None:
+async def respond(send: Send, status: int, data: bytes, content_type: bytes = JSON, headers: Headers = ()) -> None:
     start = {"type": "http.response.start", "status": status, "headers": headers}
-    await send(with_headers(start, {b"content-type": content_type, b"content-length": b"%d" % len(data)}))
+    await send(with_headers(start, {b"content-type": content_type, **sized(data)}))
     await send(body(data, more=False))
 
 
@@ -78,53 +81,3 @@ async def read_body(scope: Scope, receive: Receive, send: Send, limit: int) -> b
             return b"".join(parts)
     await refuse(send, 413, "request_too_large", f"the request body is over the limit of {limit} bytes")
     return None
-
-
-def replay(data: bytes, then: Receive) -> Receive:
-    """A `receive` that gives a body that has already been read."""
-    unread: list[Message] = [{"type": "http.request", "body": data, "more_body": False}]
-
-    async def receive() -> Message:
-        return unread.pop() if unread else await then()
-
-    return receive
-
-
-async def while_connected(work: Coroutine[Any, Any, None], receive: Receive) -> None:
-    """Run `work`, and cancel it if the client hangs up. The request's body must have been read."""
-
-    async def hang_up() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-
-    working, listening = asyncio.ensure_future(work), asyncio.ensure_future(hang_up())
-    try:
-        await asyncio.wait([working, listening], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        await cancel(working, listening)
-    if not working.cancelled():
-        working.result()
-
-
-class Sink:
-    """The `send` of an app that is being cancelled.
-
-    It does not wait, so the cancellation lands where the app waits for its model, and the app's cleanup runs at once.
-    Cancelled in `send`, Starlette would leave a response's generator, and so upstream, to the garbage collector.
-    """
-
-    def __init__(self) -> None:
-        self._patience = 10_000  # Messages. An app that never waits must not hold the event loop for ever.
-
-    async def __call__(self, message: Message) -> None:
-        self._patience -= 1
-        if self._patience < 0:
-            await asyncio.sleep(0)
-            raise ConnectionResetError("the stream was stopped")
-
-
-async def cancel(*tasks: asyncio.Future[None]) -> None:
-    """Cancel tasks, and wait until they have cleaned up."""
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

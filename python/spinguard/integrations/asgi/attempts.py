@@ -1,0 +1,176 @@
+"""The attempts at one reply, without I/O: the verdict on each loop, and the account of it for client and operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+
+from ...errors import LoopError
+from ...policy import Supervisor
+from ...protocols import Protocol
+from ...records import Action, Ending, Finding, Outcome
+from ...recovery.run import Run
+from ...streams import Verdict, marker
+from ...tools.batch import CallStream
+from ...wire import Loop, Reply, Usage
+from ...wire.fields import Json
+from ...wire.framing import parse
+from . import planning
+from .planning import Digest, Plan
+from .reporting import Reporter
+
+
+class Attempts:
+    """Call `begin` when the app accepts a request. After the verdict "retry", `run.revision` says what to send."""
+
+    def __init__(self, protocol: Protocol, plan: Plan, data: bytes, path: str, reporter: Reporter) -> None:
+        self.protocol = protocol
+        self.plan = plan
+        self.reply: Reply | None = None
+        self.run: Run | None = None
+        """Made at the first loop, since most replies have none."""
+        self.retried: Loop | None = None
+        """The loop whose retry has not been accepted yet. If it never is, that loop ends the reply."""
+        self.notes: Json = {"shortened": True} if plan.shortened else {}
+        """For the client: how this reply came about, if not by its request alone."""
+        self._digest: Callable[[], Digest] = partial(_given, plan.digest) if plan.digest else _later(data, path)
+        self._reporter = reporter
+        self._findings: list[Finding] = []
+        self._characters = self._tokens = 0  # Of earlier attempts.
+        self._is_relayed = self._is_whole = self._has_answered = False
+        self._report_tool_loop()
+
+    def begin(self, *, is_relayed: bool = False, is_whole: bool = False) -> Reply:
+        """The next attempt's reply. A client sees one that `is_relayed` as it comes. One that `is_whole` is no stream."""
+        if self.reply and self.retried and self.run:
+            self._note_retry(self.reply, self.retried, self.run)
+        plan = self.plan
+        self._is_relayed, self._is_whole = is_relayed, is_whole
+        self.reply = Reply(
+            plan.settings.config,
+            partial(_prompt_of, self._digest),
+            echoed=plan.ask.echoed or 0,
+            keep_text=plan.retries or is_whole,
+            check_call=CallStream(plan.settings.tools).add,
+        )
+        if self.run and self.run.kept:
+            self.reply.keep(*self.run.kept)
+        return self.reply
+
+    def on_loop(self, loop: Loop, can_splice: bool = True) -> Verdict:
+        if self.plan.settings.shadow:
+            self.report(loop, "shadowed")
+            return "pass"
+        if self.plan.retries and can_splice and self.reply:
+            try:
+                if self._started_run().on_loop(self.reply, loop, can_restart=self._can_restart()) is None:
+                    return "pass"
+            except LoopError:
+                pass
+            else:
+                self.retried = loop
+                return "retry"
+        self.report(loop, "stopped")
+        return "stop"
+
+    def on_end(self, loop: Loop) -> Verdict:
+        """The retry of `loop` has ended without one of its own. It may have added nothing."""
+        try:
+            if not (self.run and self.reply and self.run.on_end(self.reply, can_restart=self._can_restart())):
+                return "pass"
+        except LoopError:
+            self.report(loop, "stopped")
+            return "stop"
+        self.retried = loop
+        return "retry"
+
+    def on_refusal(self) -> bool:
+        """The server refused a retry as it was written. Say whether there is another to try."""
+        try:
+            if self.run:
+                self.run.on_refusal(can_restart=self._can_restart())
+        except LoopError:
+            return False
+        return self.run is not None
+
+    def give_up(self) -> None:
+        """There will be no retry after all."""
+        if self.retried:
+            self.report(self.retried, "stopped")
+        self.retried = None
+
+    def report(self, loop: Loop, action: Action) -> None:
+        action = "stopped_by_server" if loop.by_server and action != "retried" else action
+        self._findings.append(Finding(loop.channel.kind, loop.detection, action, self._length(), loop.channel.choice))
+        self._reporter.loop(self.protocol.name, loop, action)
+
+    def estimate(self) -> Usage:
+        """The tokens of the request, and those that earlier attempts wrote."""
+        return Usage((self.reply and self.reply.usage.input) or self._digest().input_tokens, self._tokens, True)
+
+    def outcome(self, ending: Ending, request_id: str) -> Outcome:
+        if ending in ("finished", "length") and any(each.action.startswith("stopped") for each in self._findings):
+            ending = "stopped"
+        return Outcome(
+            endpoint=self.protocol.name,
+            ending=ending,
+            length=self._length(),
+            findings=self._findings,
+            request_id=request_id or None,
+            model=self.plan.ask.model or None,
+            streamed=self.plan.ask.stream,
+        )
+
+    def _length(self) -> int:
+        return self._characters + (self.reply.characters if self.reply else 0)
+
+    def _started_run(self) -> Run:
+        if self.run is None:
+            settings = self.plan.settings
+            if self._is_whole:  # Servers differ in whether a whole reply repeats its prefill.
+                settings = settings.replace(policy=settings.policy.replace(resumes=0), models={})
+            self.run = Run(self.protocol.history, parse(self._digest().outline) or {}, Supervisor(settings))
+        return self.run
+
+    def _can_restart(self) -> bool:
+        """A fresh reply would contradict an answer or a call that the client already has."""
+        if self._is_relayed and self.reply:
+            self._has_answered |= bool(self.reply.answer().strip() or self.reply.tool_calls())
+        return not self._has_answered
+
+    def _note_retry(self, reply: Reply, loop: Loop, run: Run) -> None:
+        self.report(loop, "retried")
+        tokens = reply.output_tokens()
+        usage = {"input_tokens": self.estimate().input, "output_tokens": tokens, "estimated": True}
+        aborted = [
+            *self.notes.get("aborted_attempts", ()),
+            {"characters": reply.characters, **marker(loop), "usage": usage},
+        ]
+        self.notes = {
+            **({"shortened": True} if self.plan.shortened else {}),
+            **run.changes(),
+            "aborted_attempts": aborted,
+        }
+        self._characters += reply.characters
+        self._tokens += tokens
+        self.retried = None
+
+    def _report_tool_loop(self) -> None:
+        advice = self.plan.advice
+        if advice and advice.detection:
+            acted: Action = "blocked" if advice.action == "end" else "warned"
+            action = acted if self.plan.follows_advice else "passed"
+            self._findings.append(Finding("tool", advice.detection, action, 0))
+            self._reporter.tool_loop(self.protocol.name, advice.detection, action)
+
+
+def _given(digest: Digest) -> Digest:
+    return digest
+
+
+def _later(data: bytes, path: str) -> Callable[[], Digest]:
+    return cache(partial(planning.digest, data, path))
+
+
+def _prompt_of(digest: Callable[[], Digest]) -> bytes:
+    return digest().prompt
