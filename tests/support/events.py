@@ -15,10 +15,10 @@ PROSE = Writer().prose(1500) + ' "Quoted", back\\slash,\nnew line, 北京, 🌊.
 ARGUMENTS = json.dumps({"path": "notes.txt", "text": "Hello"})
 
 ENDPOINTS = ["chat/completions", "completions", "responses", "messages"]
+PROTOCOLS = [*ENDPOINTS, "ollama", "gemini"]
+CONVERSATIONS = [name for name in PROTOCOLS if name != "completions"]
 CHANNELS = [("completions", "answer")] + [
-    (endpoint, channel)
-    for endpoint in ("chat/completions", "responses", "messages")
-    for channel in ("reasoning", "answer", "tool")
+    (protocol, channel) for protocol in CONVERSATIONS for channel in ("reasoning", "answer", "tool")
 ]
 
 
@@ -113,8 +113,64 @@ def responses(parts, size=7):
     return [{**event, "sequence_number": number} for number, event in enumerate(events)]
 
 
-def stream(endpoint, parts, size=7):
-    return dict(zip(ENDPOINTS, (chat, completions, responses, messages), strict=True))[endpoint](parts, size)
+def ollama(parts, size=7):
+    said = []
+    for channel, text in parts:
+        if channel == "tool":
+            said.append({"tool_calls": [{"function": {"name": "write", "arguments": json.loads(text)}}]})
+        else:
+            said += [{"content" if channel == "answer" else "thinking": piece} for piece in pieces(text, size)]
+    events = [
+        {
+            "model": "m",
+            "created_at": f"2027-01-01T00:00:00.{number}Z",
+            "message": {"role": "assistant", "content": "", **each},
+            "done": False,
+        }
+        for number, each in enumerate([*said, {}])
+    ]
+    events[-1] |= {"done": True, "done_reason": "stop", "prompt_eval_count": 5, "eval_count": len(said)}
+    return events
+
+
+def gemini(parts, size=7):
+    said = []
+    for channel, text in parts:
+        if channel == "tool":
+            said.append({"functionCall": {"name": "write", "args": json.loads(text)}, "thoughtSignature": "c2ln"})
+        else:
+            thought = {"thought": True} if channel == "reasoning" else {}
+            said += [{"text": piece, **thought} for piece in pieces(text, size)]
+    events = [
+        {
+            "candidates": [{"content": {"role": "model", "parts": [part]}, "index": 0}],
+            "modelVersion": "m",
+            "responseId": "g1",
+        }
+        for part in said
+    ]
+    events[-1]["candidates"][0]["finishReason"] = "STOP"
+    events[-1]["usageMetadata"] = {
+        "promptTokenCount": 5,
+        "candidatesTokenCount": len(said),
+        "totalTokenCount": 5 + len(said),
+    }
+    return events
+
+
+def stream(protocol, parts, size=7):
+    writers = (chat, completions, responses, messages, ollama, gemini)
+    return dict(zip(PROTOCOLS, writers, strict=True))[protocol](parts, size)
+
+
+def asking(protocol, prompt="Go on.", stream=True):
+    """The path and the body of a request."""
+    if protocol == "gemini":
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        return f"/v1beta/models/m:{method}", {"contents": [{"role": "user", "parts": [{"text": prompt}]}]}
+    said = {"completions": {"prompt": prompt}, "responses": {"input": prompt}}.get(protocol)
+    body = {"model": "m", **(said or {"messages": [{"role": "user", "content": prompt}]}), "stream": stream}
+    return "/api/chat" if protocol == "ollama" else f"/v1/{protocol}", body
 
 
 def healthy(endpoint):
@@ -128,6 +184,8 @@ def looping(endpoint, channel="answer", size=7):
 
 def frames(events):
     """The bytes of each event, and OpenAI's last line where it belongs."""
+    if "done" in events[0]:
+        return [json.dumps(event, ensure_ascii=False).encode() + b"\n" for event in events]
     framed = [
         (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event, ensure_ascii=False)}\n\n"
         for event in events
@@ -136,7 +194,8 @@ def frames(events):
 
 
 def parse(data):
-    return [json.loads(line[5:]) for line in data.splitlines() if line.startswith(b"data: {")]
+    lines = (line.removeprefix(b"data: ") for line in data.splitlines())
+    return [json.loads(line) for line in lines if line.startswith(b"{")]
 
 
 def endpoint_of_capture(path):

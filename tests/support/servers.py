@@ -64,11 +64,12 @@ class Exchange(BaseHTTPRequestHandler):
         self.hung_up = bool(select.select([self.connection], [], [], PATIENCE)[0])
 
 
-def streams(chunks, then="end"):
+def streams(chunks, then="end", headers=()):
     """A script that sends `chunks`, and then does one of "end", "die" and "stall"."""
 
     def script(exchange):
-        exchange.start()
+        kind = "application/x-ndjson" if exchange.target.startswith("/api/") else "text/event-stream"
+        exchange.start(200, [("content-type", kind), ("transfer-encoding", "chunked"), *headers])
         exchange.write(*chunks, *([b""] if then == "end" else []))
         if then == "stall":
             exchange.stall()

@@ -117,7 +117,7 @@ class EventFilter:
         self.over |= not self._has_healthy_choice()
 
     def follow(self, loop: Loop, on_end: OnLoop) -> None:
-        """This reply is a retry of `loop`. If it ends without a loop, `on_end` decides whether that one still stands."""
+        """This reply is a retry of `loop`. If it ends without one, `on_end` decides whether that loop stands."""
         self._followed = loop, on_end
 
     def restart(self, reply: Reply, seam: str | None = None) -> None:

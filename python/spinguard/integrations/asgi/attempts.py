@@ -41,7 +41,7 @@ class Attempts:
         self._report_tool_loop()
 
     def begin(self, *, is_relayed: bool = False, is_whole: bool = False) -> Reply:
-        """The next attempt's reply. A client sees one that `is_relayed` as it comes. One that `is_whole` is no stream."""
+        """The next attempt's reply. It `is_relayed` to the client as it comes, or `is_whole`, or neither."""
         if self.reply and self.retried and self.run:
             self._note_retry(self.reply, self.retried, self.run)
         plan = self.plan
