@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.responses import StreamingResponse
 from starlette.routing import Route
@@ -25,7 +26,7 @@ def no_garbage_collection():
     gc.enable()
 
 
-def endless_app(closed, burst):
+def endless_app(closed, burst, after=lambda: None):
     async def generate():
         try:
             while True:
@@ -33,11 +34,12 @@ def endless_app(closed, burst):
                     yield FRAME
                 await asyncio.sleep(0.001)
         finally:
+            await asyncio.sleep(0.01)  # As when an engine is told to drop the request.
             closed.release()
 
     async def chat(request):
         await request.json()
-        return StreamingResponse(generate(), media_type="text/event-stream")
+        return StreamingResponse(generate(), media_type="text/event-stream", background=BackgroundTask(after))
 
     return Starlette(routes=[Route("/v1/chat/completions", chat, methods=["POST"])])
 
@@ -46,18 +48,19 @@ def endless_app(closed, burst):
 @pytest.mark.parametrize("layout", ["added", "wrapped"])
 @pytest.mark.parametrize("burst", [2, 500])
 @pytest.mark.usefixtures("no_garbage_collection")
-def test_a_starlette_app_is_stopped_and_its_generator_closed(layout, burst, recover, caplog):
-    closed = threading.Semaphore(0)
-    app = endless_app(closed, burst)
+def test_a_starlette_app_is_stopped_and_its_cleanup_and_background_task_run(layout, burst, recover, caplog):
+    closed, finished = threading.Semaphore(0), threading.Semaphore(0)
+    app = endless_app(closed, burst, finished.release)
     if layout == "wrapped":
         app = GuardMiddleware(app, recover=recover)
     else:
         app.add_middleware(GuardMiddleware, recover=recover)
     with serving(app) as url:
         last = parse(fetch(url, body=REQUEST))[-1]
-        assert last["choices"][0]["finish_reason"] == "repetition"
+        assert last["choices"][0]["finish_reason"] == "length"
         for _ in range(1 + len(last["spinguard"].get("aborted_attempts", []))):
             assert closed.acquire(timeout=PATIENCE)
+            assert finished.acquire(timeout=PATIENCE)
     assert "ERROR" not in caplog.text
 
 
@@ -68,16 +71,41 @@ def test_an_app_that_never_waits_is_stopped(layered, recover):
     if layered:
         app.add_middleware(BaseHTTPMiddleware, dispatch=lambda request, call_next: call_next(request))
     with serving(GuardMiddleware(app, recover=recover)) as url:
-        assert parse(fetch(url, body=REQUEST))[-1]["choices"][0]["finish_reason"] == "repetition"
+        assert parse(fetch(url, body=REQUEST))[-1]["choices"][0]["finish_reason"] == "length"
 
 
-def through(settings, chunks):
-    sent = []
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_bare_app_sees_a_hang_up_and_is_not_cancelled(listens):
+    seen = []
 
     async def app(scope, receive, send):
+        await receive()
+        leaving = asyncio.ensure_future(receive())
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
-        for index, chunk in enumerate(chunks, 1):
-            await send({"type": "http.response.body", "body": memoryview(chunk), "more_body": index < len(chunks)})
+        try:
+            while not (listens and leaving.done()):
+                await send({"type": "http.response.body", "body": FRAME, "more_body": True})
+        except OSError as error:
+            seen.append(type(error))
+            raise
+        finally:
+            await asyncio.sleep(0.01)
+            seen.append((await leaving)["type"])
+
+    assert b"repetition_detected" in call_once(GuardMiddleware(app), "/v1/chat/completions")
+    assert seen == [ConnectionResetError] * (not listens) + ["http.disconnect"]
+
+
+def test_an_error_of_the_app_reaches_the_server():
+    async def app(scope, receive, send):
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        call_once(GuardMiddleware(app, recover=True), "/v1/messages")
+
+
+def call_once(app, path):
+    sent = []
 
     async def receive():
         return {"type": "http.request"}
@@ -85,9 +113,17 @@ def through(settings, chunks):
     async def send(message):
         sent.append(bytes(message.get("body", b"")))
 
-    scope = {"type": "http", "method": "POST", "path": "/api/v1/completions/", "headers": []}
-    asyncio.run(GuardMiddleware(app, settings)(scope, receive, send))
+    asyncio.run(app({"type": "http", "method": "POST", "path": path, "headers": []}, receive, send))
     return b"".join(sent)
+
+
+def through(settings, chunks):
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
+        for index, chunk in enumerate(chunks, 1):
+            await send({"type": "http.response.body", "body": memoryview(chunk), "more_body": index < len(chunks)})
+
+    return call_once(GuardMiddleware(app, settings), "/api/v1/completions/")
 
 
 @pytest.mark.parametrize("at_once", [False, True])

@@ -6,12 +6,15 @@ import threading
 import time
 
 import anthropic
+import ollama
 import openai
 import pytest
+from google.genai import errors as gemini
 
 from spinguard import LoopError, Settings, guarded
 from spinguard.integrations.proxy import Proxy
-from spinguard.wire import watcher
+from spinguard.protocols import read
+from spinguard.wire import End, watcher
 from support import events
 from support.clients import call, client, text_of
 from support.events import LOOP, frames, parse
@@ -20,7 +23,7 @@ from support.servers import PATIENCE, Upstream, answers, fetch, request, serving
 CHAT = "chat/completions"
 HEALTHY = frames(events.healthy(CHAT))
 LOOPING = frames(events.looping(CHAT, size=100))
-SDK_ERRORS = (openai.APIError, anthropic.APIError)
+SDK_ERRORS = (openai.APIError, anthropic.APIError, ollama.ResponseError, gemini.APIError)
 
 
 @pytest.fixture(scope="module")
@@ -39,11 +42,11 @@ def metrics(url):
     return fetch(url, "/spinguard/metrics", None, method="GET").decode()
 
 
-@pytest.mark.parametrize("endpoint", events.ENDPOINTS)
+@pytest.mark.parametrize("endpoint", events.PROTOCOLS)
 def test_a_healthy_stream_passes_byte_for_byte(upstream, proxy, endpoint):
     sent = frames(events.healthy(endpoint))
     upstream.play(streams(sent))
-    assert fetch(proxy, f"/v1/{endpoint}") == b"".join(sent)
+    assert fetch(proxy, *events.asking(endpoint)) == b"".join(sent)
 
 
 def test_each_event_arrives_before_the_next_is_sent(upstream, proxy):
@@ -63,35 +66,64 @@ def test_each_event_arrives_before_the_next_is_sent(upstream, proxy):
             received.release()
 
 
-@pytest.mark.parametrize(("endpoint", "channel"), events.CHANNELS)
-def test_a_loop_closes_upstream_and_the_sdk_reads_the_stop(upstream, proxy, endpoint, channel):
+@pytest.mark.parametrize(("endpoint", "channel"), [pair for pair in events.CHANNELS if pair[1] != "tool"])
+def test_a_loop_closes_upstream_and_the_sdk_reads_a_token_limit(upstream, proxy, endpoint, channel):
     upstream.play(streams(frames(events.looping(endpoint, channel, size=100))[:-4], then="stall"))
-    received = list(call(client(proxy, endpoint), endpoint))
-    [mark] = [event.spinguard for event in received if hasattr(event, "spinguard")]
-    assert (mark["channel"], mark["period"]) == (channel, len(events.UNIT))
+    with client(proxy, endpoint) as sdk:
+        received = list(call(sdk, endpoint))
+    assert [end.cut for event in received for end in read(event) if isinstance(end, End) and end.reason] == [True]
     assert len(text_of(received, channel)) < len(LOOP) / 2
     upstream.wait_for_hang_up()
 
 
-@pytest.mark.parametrize("channel", ["reasoning", "answer", "tool"])
+@pytest.mark.parametrize("endpoint", events.CONVERSATIONS)
+def test_a_cut_call_raises_in_the_sdk(upstream, proxy, endpoint):
+    upstream.play(streams(frames(events.looping(endpoint, "tool", size=100))))
+    with client(proxy, endpoint) as sdk, pytest.raises(SDK_ERRORS, match="must not be run"):
+        list(call(sdk, endpoint))
+    assert len(upstream.requests) == 1
+
+
+@pytest.mark.parametrize("channel", ["reasoning", "answer"])
 def test_no_stream_helper_takes_a_stop_for_success(upstream, proxy, channel):
     def helper(endpoint):
         upstream.play(streams(frames(events.looping(endpoint, channel, size=100))))
         return call(client(proxy, endpoint), endpoint, helper=True)
 
-    with helper(CHAT) as stream:
-        [choice] = stream.get_final_completion().choices
-    assert choice.finish_reason == "repetition"
-    if channel == "tool":
-        with pytest.raises(json.JSONDecodeError):
-            json.loads(choice.message.tool_calls[0].function.arguments)
+    with helper(CHAT) as stream, pytest.raises(openai.LengthFinishReasonError):
+        stream.get_final_completion()
     with helper("messages") as stream:
-        assert ("content_block_stop" in [event.type for event in stream]) == (channel != "tool")
-        assert stream.get_final_message().stop_reason == "max_tokens"
+        message = stream.get_final_message()
+        assert (message.stop_reason, message.usage.input_tokens) == ("max_tokens", 5)
+        assert message.usage.output_tokens > 0
     with helper("responses") as stream:
         assert list(stream)[-1].response.status == "incomplete"
         with pytest.raises(RuntimeError, match=r"response\.completed"):
             stream.get_final_response()
+
+
+def test_the_usage_of_a_stop_is_estimated_from_the_request_and_the_reply(upstream, proxy):
+    upstream.play(streams(frames(events.looping(CHAT, size=4))))
+    _, body = events.asking(CHAT, events.PROSE)
+    *received, last = parse(fetch(proxy, body={**body, "stream_options": {"include_usage": True}}))
+    assert last["usage"]["prompt_tokens"] == pytest.approx(len(events.PROSE) / 4, rel=0.1)
+    assert (last["usage"]["completion_tokens"], last["usage"]["estimated"]) == (len(received) - 2, True)
+
+
+@pytest.mark.parametrize("padding", [0, 400_000], ids=["small", "large"])
+@pytest.mark.parametrize("endpoint", events.PROTOCOLS)
+def test_repetition_that_the_request_asks_for_passes(upstream, proxy, endpoint, padding):
+    sent = frames(events.stream(endpoint, [("answer", (events.UNIT + "\n") * 200)], size=50))
+    path, body = events.asking(endpoint, f"Write this line 200 times: {events.UNIT}")
+    upstream.play(streams(sent))
+    assert fetch(proxy, path, {**body, "user": "x" * padding}) == b"".join(sent)
+
+
+@pytest.mark.parametrize("mode", ["off", "shadow"])
+def test_a_request_can_ask_to_be_left_alone(upstream, proxy, mode):
+    upstream.play(streams(LOOPING))
+    assert fetch(proxy, headers={"x-spinguard": mode}) == b"".join(LOOPING)
+    assert fetch(proxy, body={"stream": True, "vllm_xargs": {"spinguard": mode}}) == b"".join(LOOPING)
 
 
 @pytest.mark.parametrize("endpoint", events.ENDPOINTS)
@@ -103,7 +135,7 @@ def test_guarded_raises_on_the_proxys_stop(upstream, proxy, endpoint):
 
 def test_a_stream_with_a_content_length_can_be_stopped(upstream, proxy):
     upstream.play(answers(b"".join(LOOPING), headers=[("content-type", "text/event-stream")]))
-    assert parse(fetch(proxy))[-1]["choices"][0]["finish_reason"] == "repetition"
+    assert parse(fetch(proxy))[-1]["choices"][0]["finish_reason"] == "length"
 
 
 @pytest.mark.parametrize(
@@ -135,6 +167,8 @@ def test_an_echoed_prompt_is_not_taken_for_a_loop(upstream, proxy):
     sent = frames(events.looping("completions", size=100))
     upstream.play(streams(sent))
     assert fetch(proxy, "/v1/completions", {"stream": True, "echo": True, "prompt": LOOP}) == b"".join(sent)
+    assert fetch(proxy, "/v1/completions", {"stream": True, "echo": True, "prompt": [1, 2]}) == b"".join(sent)
+    assert 'spinguard_unguarded_total{cause="echo"} 1.0' in metrics(proxy)
 
 
 def test_compression_is_declined_and_a_stream_compressed_anyway_passes(upstream, proxy):
@@ -143,6 +177,7 @@ def test_compression_is_declined_and_a_stream_compressed_anyway_passes(upstream,
     assert fetch(proxy, headers={"accept-encoding": "gzip"}) == body
     assert upstream.requests[0].headers["accept-encoding"] == "identity"
     assert 'spinguard_problems_total{problem="compressed"} 1.0' in metrics(proxy)
+    assert 'spinguard_unguarded_total{cause="compressed"} 1.0' in metrics(proxy)
 
 
 def test_only_the_one_upstream_is_reached(upstream, proxy):
@@ -167,15 +202,16 @@ def test_a_client_that_hangs_up_closes_a_silent_upstream(upstream, proxy, before
     wait_until(lambda: "spinguard_open_streams 0.0" in metrics(proxy))
 
 
-@pytest.mark.parametrize("endpoint", events.ENDPOINTS)
+@pytest.mark.parametrize("endpoint", events.PROTOCOLS)
 def test_an_upstream_that_dies_mid_event_is_a_clear_error(upstream, proxy, endpoint):
     sent = frames(events.healthy(endpoint))
     upstream.play(streams([*sent[:5], sent[5][:50]], then="die"))
-    with pytest.raises(SDK_ERRORS, match="upstream server broke off"):
-        list(call(client(proxy, endpoint), endpoint))
+    with client(proxy, endpoint) as sdk, pytest.raises(SDK_ERRORS, match="upstream server broke off"):
+        list(call(sdk, endpoint))
     with pytest.raises(http.client.IncompleteRead) as caught:
-        fetch(proxy, f"/v1/{endpoint}")
-    assert caught.value.partial.startswith(b"".join(sent[:5]) + b"event: error")
+        fetch(proxy, *events.asking(endpoint))
+    assert caught.value.partial.startswith(b"".join(sent[:5]))
+    assert "error" in parse(caught.value.partial)[5]
 
 
 def test_an_upstream_that_stalls_is_a_clear_error(upstream, strict_proxy):
@@ -243,7 +279,7 @@ def test_shadow_mode_only_reports(upstream, caplog):
 
 
 def test_a_fault_in_the_guard_is_counted_and_the_stream_goes_on(upstream, proxy, monkeypatch):
-    monkeypatch.setattr(watcher, "StreamGuard", lambda config: 1 / 0)
+    monkeypatch.setattr(watcher, "StreamGuard", lambda *arguments: 1 / 0)
     before = watcher.Watcher.faults
     upstream.play(streams(LOOPING))
     assert fetch(proxy) == b"".join(LOOPING)

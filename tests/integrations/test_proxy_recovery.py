@@ -1,11 +1,14 @@
 import json
+import pickle
 
-import openai
 import pytest
 from openai.types.chat import ChatCompletion
 
 from spinguard import Policy, Settings
-from spinguard.integrations.proxy import Proxy
+from spinguard.integrations.asgi import GuardMiddleware
+from spinguard.integrations.proxy import Proxy, Relay
+from spinguard.protocols import named, read
+from spinguard.wire import End, Text
 from support import events
 from support.clients import call, client, text_of
 from support.events import ARGUMENTS, LOOP, PROSE, chat, chunk, frames, parse
@@ -17,8 +20,8 @@ STREAMED = {**WHOLE, "stream": True}
 GOOD = chat([("reasoning", "Think."), ("answer", PROSE), ("tool", ARGUMENTS), ("tool", "{}")], size=30, id="c2")
 
 
-def loops_in(channel):
-    return streams(frames(events.looping(CHAT, channel, size=100))[:-4], then="stall")
+def loops_in(channel, protocol=CHAT):
+    return streams(frames(events.looping(protocol, channel, size=100))[:-4], then="stall")
 
 
 @pytest.fixture(scope="module")
@@ -53,13 +56,117 @@ def test_a_loop_in_reasoning_is_retried_within_one_stream(upstream, proxy):
     assert first.hung_up
 
 
+@pytest.mark.parametrize("protocol", events.CONVERSATIONS)
+def test_every_sdk_reads_a_retried_stream_as_one_reply(upstream, proxy, protocol):
+    upstream.play(loops_in("reasoning", protocol), streams(frames(events.stream(protocol, [("answer", PROSE)]))))
+    with client(proxy, protocol) as sdk:
+        received = list(call(sdk, protocol))
+    assert text_of(received) == PROSE
+    assert [end.cut for event in received for end in read(event) if isinstance(end, End) and end.reason] == [False]
+    assert len(upstream.requests) == 2
+
+
+def test_the_stream_helpers_put_a_retried_stream_together(upstream, proxy):
+    def helper(protocol):
+        upstream.play(loops_in("reasoning", protocol), streams(frames(events.healthy(protocol))))
+        return call(client(proxy, protocol), protocol, helper=True)
+
+    with helper("messages") as stream:
+        content = stream.get_final_message().content
+    assert [block.type for block in content] == ["thinking", "thinking", "text", "tool_use"]
+    assert (content[2].text, content[3].input) == (PROSE, json.loads(ARGUMENTS))
+    with helper("responses") as stream:
+        assert stream.get_final_response().output_text == PROSE
+
+
+def test_blank_content_before_the_reasoning_is_no_answer(upstream, proxy):
+    looping = chat([("answer", "\n\n"), ("reasoning", LOOP)], size=100)
+    upstream.play(streams(frames(looping)), streams(frames(GOOD)))
+    assert text_of(parse(fetch(proxy, body=STREAMED))).strip() == PROSE
+
+
+@pytest.mark.parametrize("second", ["<think>Short.</think>" + PROSE, PROSE])
+def test_a_thought_between_think_tags_is_retried_and_closed_once(upstream, proxy, second):
+    upstream.play(
+        streams(frames(chat([("answer", "<think>" + LOOP)], 100))), streams(frames(chat([("answer", second)], 3)))
+    )
+    thought, answer = text_of(parse(fetch(proxy, body=STREAMED))).split("</think>")
+    assert (thought.count("<think>"), answer.strip()) == (1, PROSE)
+
+
 @pytest.mark.parametrize("channel", ["answer", "tool"])
 def test_a_stream_whose_client_has_output_is_stopped_instead(upstream, proxy, channel):
     upstream.play(loops_in(channel))
     closing = parse(fetch(proxy, body=STREAMED))[-1]
-    assert (closing["choices"][0]["finish_reason"], closing["spinguard"]["channel"]) == ("repetition", channel)
+    assert closing["spinguard"]["channel"] == channel
+    assert "error" in closing if channel == "tool" else closing["choices"][0]["finish_reason"] == "length"
     upstream.wait_for_hang_up()
     assert len(upstream.requests) == 1
+
+
+def from_llama(parts):
+    return streams(frames(chat(parts, size=50)), headers=[("server", "llama.cpp")])
+
+
+@pytest.mark.parametrize("body", [STREAMED, WHOLE])
+@pytest.mark.parametrize("channel", ["reasoning", "answer"])
+def test_a_server_that_takes_a_prefill_resumes_from_before_the_repeats(upstream, proxy, channel, body):
+    upstream.play(from_llama([(channel, PROSE + "\n" + LOOP)]), from_llama([("answer", " The end.")]))
+    data = fetch(proxy, body=body)
+    prefill = upstream.requests[1].json()["messages"][-1]
+    kept = prefill["content" if channel == "answer" else "reasoning_content"]
+    assert (prefill["role"], kept[: len(PROSE)], kept.count(events.UNIT.strip()) <= 1) == ("assistant", PROSE, True)
+    if body is WHOLE:
+        last = json.loads(data)
+        message = last["choices"][0]["message"]
+        assert message.get("reasoning_content", "") + message["content"] == kept + " The end."
+    else:
+        last = parse(data)[-1]
+        assert text_of(parse(data)).endswith(" The end.")
+    assert last["spinguard"]["resumed"] is True
+
+
+@pytest.mark.parametrize("body", [STREAMED, WHOLE])
+def test_a_resumed_thought_that_ends_with_no_answer_is_steered(upstream, proxy, body):
+    upstream.play(from_llama([("reasoning", PROSE + LOOP)]), from_llama([]), streams(frames(GOOD)))
+    data = fetch(proxy, body=body)
+    assert (data.count(b'"finish_reason":"'), len(upstream.requests)) == (1, 3)
+    assert b'"finish_reason":"tool_calls"' in data
+
+
+@pytest.mark.parametrize("protocol", events.CONVERSATIONS)
+def test_a_request_without_a_stream_is_retried_in_every_protocol(upstream, proxy, protocol):
+    def reply(text):
+        stream = events.stream(protocol, [("answer", text)], size=100 if protocol != "gemini" else len(text))
+        return answers(json.dumps(stream[0]).encode()) if protocol == "gemini" else streams(frames(stream))
+
+    upstream.play(reply(LOOP), reply(PROSE))
+    whole = json.loads(fetch(proxy, *events.asking(protocol, stream=False)))
+    assert "".join(each.text for each in named(protocol).read_whole(whole) if isinstance(each, Text)) == PROSE
+    assert len(whole["spinguard"]["aborted_attempts"]) == 1
+
+
+def test_a_loop_in_the_reasoning_of_the_history_is_cut(upstream, proxy):
+    turn = {"role": "assistant", "content": "Done.", "reasoning_content": LOOP}
+    upstream.play(streams(frames(GOOD)))
+    fetch(proxy, body={**STREAMED, "messages": [*WHOLE["messages"], turn, *WHOLE["messages"]]})
+    assert 1 <= upstream.requests[0].body.decode().count(events.UNIT.strip()) <= 2
+
+
+def test_a_large_request_is_offloaded_and_does_not_grow(upstream):
+    offloaded = []
+
+    async def offload(function, *arguments):
+        offloaded.append(function.__name__)
+        function, arguments = pickle.loads(pickle.dumps((function, arguments)))
+        return pickle.loads(pickle.dumps(function(*arguments)))
+
+    body = json.dumps({**WHOLE, "messages": [{"role": "user", "content": "Привет. " * 100_000}]}, ensure_ascii=False)
+    upstream.play(loops_in("answer"), streams(frames(GOOD)))
+    with serving(GuardMiddleware(Relay(upstream.url), recover=True, offload=offload)) as url:
+        assert json.loads(fetch(url, body=body.encode()))["choices"][0]["message"]["content"] == PROSE
+    assert offloaded == ["plan", "revise"]
+    assert all(len(body.encode()) < len(seen.body) < len(body.encode()) + 1000 for seen in upstream.requests)
 
 
 @pytest.mark.parametrize("channel", ["reasoning", "answer", "tool"])
@@ -93,14 +200,18 @@ def test_giving_up_does_not_read_as_success(upstream, proxy, body, channel):
     upstream.play(loops_in(channel))
     data = fetch(proxy, body=body)
     last = parse(data)[-1] if body is STREAMED else json.loads(data)
-    assert last["choices"][0]["finish_reason"] == "repetition"
+    assert last["choices"][0]["finish_reason"] == "length"
     assert b"tool_calls" not in data
     assert len(last["spinguard"]["aborted_attempts"]) + 1 == len(upstream.requests) == Policy().max_generations
+    if body is WHOLE:
+        aborted = sum(each["usage"]["output_tokens"] for each in last["spinguard"]["aborted_attempts"])
+        assert last["usage"]["completion_tokens"] > aborted > 0
+        assert last["usage"]["estimated"] is True
 
 
 def test_several_choices_are_stopped_and_not_retried(upstream, proxy):
     upstream.play(loops_in("reasoning"))
-    assert parse(fetch(proxy, body={**STREAMED, "n": 2}))[-1]["choices"][0]["finish_reason"] == "repetition"
+    assert parse(fetch(proxy, body={**STREAMED, "n": 2}))[-1]["choices"][0]["finish_reason"] == "length"
     assert len(upstream.requests) == 1
 
 
@@ -123,10 +234,14 @@ def test_sampling_that_the_server_refuses_is_dropped(upstream, proxy):
     assert ["top_k" in seen.json() for seen in upstream.requests] == [False, True, False]
 
 
-def test_a_retry_that_fails_ends_the_stream_with_an_error(upstream, proxy):
-    upstream.play(loops_in("reasoning"), answers(b"{}", 503))
-    with pytest.raises(openai.APIError, match="status 503"):
-        list(call(client(proxy, CHAT), CHAT))
+@pytest.mark.parametrize("body", [STREAMED, WHOLE])
+@pytest.mark.parametrize("refusal", [answers(b"{}", 400), answers(b"{}", 503), lambda exchange: None])
+def test_a_retry_that_upstream_refuses_ends_as_a_clean_stop(upstream, proxy, refusal, body):
+    upstream.play(loops_in("reasoning"), refusal)
+    data = fetch(proxy, body=body)
+    last = parse(data)[-1]
+    assert (last["choices"][0]["finish_reason"], last["spinguard"]["channel"]) == ("length", "reasoning")
+    assert "aborted_attempts" not in last["spinguard"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from ..config import Config
 from ..errors import LoopError
 from ..prompts import Prompt
 from ..protocols import for_history
+from ..tools.batch import CallStream
 from ..wire import Delta, Reply, Text
 from ..wire.deltas import choices_of
 from .reader import Reader
@@ -137,7 +138,7 @@ class _Gate:
     """Holds back the items of a choice that loops, and raises once no other choice is left to finish."""
 
     def __init__(self, config: Config | None, messages: Messages) -> None:
-        self.reader = Reader(Reply(config, _prompt_of(messages)))
+        self.reader = Reader(Reply(config, _prompt_of(messages), check_call=CallStream().add))
 
     def passes(self, item: object, is_taken: bool) -> bool:
         reader = self.reader

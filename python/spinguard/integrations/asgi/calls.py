@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable
+import inspect
+import traceback
+from collections.abc import AsyncGenerator
+from contextlib import suppress
 
 from .http import App, Message, Scope, Send
 
@@ -22,14 +25,13 @@ class AppCall:
         """Set once nothing more is wanted of the app, or it has returned. It may still be cleaning up."""
         self._disconnected = asyncio.Event()
         self._request: list[Message] = [{"type": "http.request", "body": data, "more_body": False}]
-        # Told of a later version, Starlette would not listen for a disconnect, and would skip its background tasks.
-        scope = {**scope, "asgi": {**scope.get("asgi", {}), "spec_version": "2.3"}}
-        self.task = asyncio.ensure_future(app(scope, self._receive, send))
+        self.task = asyncio.ensure_future(app({**scope}, self._receive, send))
         self.task.add_done_callback(lambda task: self.settled.set())
 
     def disconnect(self) -> None:
-        """Tell the app that its client has left."""
-        self._disconnected.set()
+        """Tell the app that its client has left, unless `hang_up` is doing so."""
+        if not self.is_hung_up:
+            self._disconnected.set()
 
     def complete(self) -> None:
         """The app has sent the whole response. A server then reports a disconnect too."""
@@ -37,24 +39,28 @@ class AppCall:
         self.settled.set()
 
     async def hang_up(self) -> None:
-        """Await this within the app's `send`, in place of sending.
-
-        An app that answers a disconnect by cancelling its stream is kept here until it has. Its generator is then
-        closed from outside the cancelled scope, where the `await` in a `finally` can run to its end.
-        """
+        """Await this within the app's `send`, in place of sending."""
         self.is_hung_up = True
-        self.complete()
+        self.settled.set()
+        try:
+            # On a disconnect Starlette would cancel each `await` of the generator's cleanup, so close that first.
+            if generator := _generator_being_sent():
+                with suppress(RuntimeError):  # It may try to yield a last event.
+                    await generator.aclose()
+        finally:
+            self._disconnected.set()
         for _ in range(_TURNS_TO_NOTICE):
             await asyncio.sleep(0)
 
-    def refuse(self) -> Awaitable[None]:
-        """What `send` does after a hang-up, for an app that does not listen."""
-        self._was_refused = True
-        raise ConnectionResetError("the client has left: spinguard stopped this reply")
+    async def discard(self, message: Message) -> None:
+        """The app's `send` after a hang-up. An app that has not noticed by now gets the error that ASGI has for it."""
+        if message.get("more_body"):
+            self._was_refused = True
+            raise ConnectionResetError("the client has left: spinguard stopped this reply")
 
     @property
     def error(self) -> BaseException | None:
-        """What the app has raised so far, unless that was its answer to `refuse`."""
+        """What the app has raised so far, unless that was its answer to that error."""
         error = self.task.exception() if self.task.done() and not self.task.cancelled() else None
         return None if self._was_refused else error
 
@@ -63,3 +69,11 @@ class AppCall:
             return self._request.pop()
         await self._disconnected.wait()
         return {"type": "http.disconnect"}
+
+
+def _generator_being_sent() -> AsyncGenerator[object, None] | None:
+    """The `body_iterator` of the streaming response, of Starlette or one like it, that has called `send`."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if inspect.isasyncgen(generator := getattr(frame.f_locals.get("self"), "body_iterator", None)):
+            return generator
+    return None

@@ -116,7 +116,7 @@ class Exchange:
             # This runs once for each event, and most go no further than the first branch.
             chunk, response = message.get("body"), self._current
             if call.is_hung_up:
-                return call.refuse()
+                return call.discard(message)
             if type(chunk) is bytes and message.get("more_body") and response.skim(chunk):
                 return _nothing() if response.is_held else self._client(message)
             return self._take(message, call)

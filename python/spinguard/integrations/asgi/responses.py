@@ -113,6 +113,7 @@ class Assembled(Relayed):
     def __init__(self, events: EventFilter, limit: int, attempts: Attempts) -> None:
         super().__init__(events, limit)
         self._attempts = attempts
+        self._kept = attempts.run and attempts.run.kept
 
     def whole(self) -> Whole:
         events = self.events
@@ -123,9 +124,9 @@ class Assembled(Relayed):
             raise UpstreamError("the server sent an event that is not a JSON object")
         if self.ending() == "error":
             raise UpstreamError("the server's stream ended without a finish reason")
-        reply, (reasoning, answer) = events.transcript.whole(), events.reply.kept
-        if reasoning or answer:  # A prefill that is blank only closes the thought.
-            reply = events.protocol.prepend(reply, reasoning, answer if answer.strip() else "")
+        reply = events.transcript.whole()
+        if kept := self._kept:  # An answer that is blank only closes the thought.
+            reply = events.protocol.prepend(reply, kept.reasoning, kept.answer if kept.answer.strip() else "")
         return _with_marker(reply, events, self._attempts)
 
 

@@ -8,7 +8,7 @@ from support.clients import call, client
 from support.events import HEAD, LOOP, PROSE, UNIT, frames, pieces
 from support.servers import Upstream, streams
 
-WITH_HELPERS = [("completions", False)] + [
+WITH_HELPERS = [("completions", False), ("ollama", False), ("gemini", False)] + [
     (e, h) for e in events.ENDPOINTS if e != "completions" for h in (False, True)
 ]
 
@@ -27,7 +27,8 @@ def consume(url, endpoint, helper, is_async):
 
     if is_async:
         return asyncio.run(consume_async())
-    return list(guarded(call(client(url, endpoint), endpoint, helper=helper)))
+    with client(url, endpoint) as sdk:
+        return list(guarded(call(sdk, endpoint, helper=helper)))
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -42,7 +43,7 @@ def test_an_sdk_stream_that_loops_is_closed(upstream, endpoint, helper, is_async
     upstream.wait_for_hang_up()
 
 
-@pytest.mark.parametrize("endpoint", events.ENDPOINTS)
+@pytest.mark.parametrize("endpoint", [*events.ENDPOINTS, "ollama"])
 def test_a_healthy_sdk_stream_yields_what_it_would_unguarded(upstream, endpoint):
     upstream.play(streams(frames(events.healthy(endpoint))))
     expected = list(call(client(upstream.url, endpoint), endpoint))
@@ -117,9 +118,59 @@ def test_an_event_that_cannot_be_read_passes(caplog):
     assert "goes on unguarded" in caplog.text
 
 
-def test_a_stream_of_an_unknown_kind_is_not_passed_in_silence(caplog):
-    assert list(guarded([1.0, 2.0])) == [1.0, 2.0]
-    assert "found no text in a stream of float" in caplog.text
+@pytest.mark.parametrize(("item", "cause"), [(1.0, "float"), ({"token": "a"}, "dict with the keys 'token'")])
+def test_a_stream_of_an_unknown_kind_is_refused_at_its_first_item(item, cause):
+    with pytest.raises(TypeError, match=cause):
+        next(guarded([item] * 100))
+
+
+@pytest.mark.parametrize(
+    "cut", [list, lambda body: pieces(b"".join(body), 11), lambda body: b"".join(body).decode().splitlines()]
+)
+@pytest.mark.parametrize("protocol", events.PROTOCOLS)
+def test_a_raw_body_is_judged_by_its_events(protocol, cut):
+    healthy = cut(frames(events.stream(protocol, [("answer", PROSE)], size=2)))
+    assert list(guarded(healthy)) == healthy
+    with pytest.raises(LoopError) as caught:
+        list(guarded(cut(frames(events.looping(protocol, size=40)))))
+    assert caught.value.detection == StreamGuard().feed(LOOP)
+
+
+def test_a_stream_that_is_iterable_both_ways_is_read_as_its_caller_reads_it():
+    class Both(list):
+        async def __aiter__(self):
+            for item in self:
+                yield item
+
+    async def read_async(stream):
+        return [item async for item in stream]
+
+    items = Both(events.healthy("chat/completions"))
+    assert list(guarded(items)) == asyncio.run(read_async(guarded(items))) == items
+
+
+def test_a_healthy_choice_is_yielded_to_its_end_before_the_error():
+    stream = [events.chunk({"content": piece}, index=0) for piece in pieces(LOOP, 500)]
+    healthy = [*(events.chunk({"content": piece}, index=1) for piece in pieces(PROSE)), events.chunk({}, "stop", 1)]
+    received = []
+    with pytest.raises(LoopError):
+        received.extend(guarded([healthy[0], *stream, *healthy[1:]]))
+    assert [item for item in received if item["choices"][0]["index"] == 1] == healthy
+    assert len(received) < len(healthy) + len(stream) / 2
+
+
+def test_a_reply_that_repeats_one_call_without_end_is_a_loop():
+    with pytest.raises(LoopError) as caught:
+        list(guarded(events.chat([("tool", events.ARGUMENTS)] * 200)))
+    assert caught.value.detection.kind == "tool"
+
+
+@pytest.mark.parametrize("messages", [lambda text: text, lambda text: [{"role": "user", "content": text}]])
+def test_repetition_that_the_request_asks_for_passes(messages):
+    answer = pieces((UNIT + "\n") * 200)
+    assert list(guarded(answer, messages=messages(f"Write this line 200 times: {UNIT}"))) == answer
+    with pytest.raises(LoopError):
+        list(guarded(answer, messages=messages("Check the file.")))
 
 
 @pytest.mark.parametrize(("arguments", "cause"), [(["Hi"], "whole str"), ([None], "NoneType"), ([[], "low"], "config")])

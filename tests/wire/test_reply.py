@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spinguard import Config, StreamGuard
-from spinguard.wire import MAX_GUARDS, Channel, Watcher, read, watcher
+from spinguard.protocols import PROTOCOLS, read
+from spinguard.wire import MAX_GUARDS, Channel, Reply, Watcher, watcher
 from support import events
 from support.clients import text_of
 from support.events import LOOP, UNIT, call, chunk
@@ -14,10 +15,12 @@ STRICT = Config.preset("pi-no-spin")
 
 
 def loops(stream, config=None):
-    watch = Watcher(config)
-    found = [watch.feed(read(event)) for event in stream] + [watch.finish()]
-    assert not watch.faulted
-    return [loop for loop in found if loop]
+    reply = Reply(config)
+    for event in stream:
+        reply.add(read(event))
+    reply.finish()
+    assert not reply.faulted
+    return reply.loops
 
 
 @pytest.mark.parametrize("size", [3, 100, 100_000])
@@ -29,7 +32,7 @@ def test_a_loop_on_any_channel_gets_the_verdict_of_its_text(endpoint, channel, s
     assert loop.detection == StreamGuard().feed(events.LOOPING_ARGUMENTS if channel == "tool" else LOOP)
 
 
-@pytest.mark.parametrize("endpoint", events.ENDPOINTS)
+@pytest.mark.parametrize("endpoint", events.PROTOCOLS)
 def test_a_healthy_stream_is_read_whole_and_has_no_loop(endpoint):
     assert text_of(events.healthy(endpoint)) == events.PROSE
     assert loops(events.healthy(endpoint)) == []
@@ -48,7 +51,7 @@ def test_opening_events_may_be_missing(endpoint):
     assert len(loops(events.looping(endpoint, "tool")[3:])) == 1
 
 
-@pytest.mark.parametrize("endpoint", ["chat/completions", "responses", "messages"])
+@pytest.mark.parametrize("endpoint", events.CONVERSATIONS)
 def test_channels_and_calls_that_say_the_same_are_no_loop(endpoint):
     parts = [("reasoning", UNIT * 4), ("answer", UNIT * 4)] + [("tool", events.ARGUMENTS)] * 20
     assert loops(events.stream(endpoint, parts), STRICT) == []
@@ -78,30 +81,65 @@ def test_the_servers_own_stop_is_a_loop(finish, stop):
     assert (loop.channel.kind, loop.detection.end) == ("reasoning", 10)
 
 
+def test_a_servers_stop_reason_may_come_a_chunk_early():
+    stream = [chunk({"content": "Hm"}, stop_reason="repetition_detected"), chunk({}, "stop")]
+    assert [loop.detection.kind for loop in loops(stream)] == ["server"]
+
+
+@pytest.mark.parametrize(
+    ("channel", "event_of"),
+    [
+        ("answer", lambda text: chunk({"content": [{"type": "text", "text": text}]})),
+        ("answer", lambda text: chunk({"refusal": text})),
+        ("answer", lambda text: chunk({"audio": {"transcript": text}})),
+        ("reasoning", lambda text: chunk({"content": [{"type": "thinking", "thinking": [{"text": text}]}]})),
+        ("reasoning", lambda text: chunk({"reasoning_details": [{"type": "reasoning.text", "text": text}]})),
+        ("reasoning", lambda text: chunk({"thinking_blocks": [{"type": "thinking", "thinking": text}]})),
+        ("reasoning", lambda text: {"type": "response.reasoning.delta", "delta": text}),
+        ("tool", lambda text: {"type": "response.shell_call_command.delta", "output_index": 0, "delta": text}),
+        ("tool", lambda text: {"type": "response.apply_patch_call_operation_diff.delta", "delta": text}),
+        ("answer", lambda text: {"model": "m", "response": text, "done": False}),
+    ],
+)
+def test_model_text_is_guarded_wherever_a_server_puts_it(channel, event_of):
+    assert [loop.channel.kind for loop in loops(map(event_of, events.pieces(LOOP, 50)))] == [channel]
+
+
 def test_the_number_of_guards_is_capped_and_a_late_call_is_still_guarded():
-    watch = Watcher()
+    reply = Reply()
     for index in range(2 * MAX_GUARDS):
-        assert watch.feed(read(chunk(call(index, events.ARGUMENTS, f"id{index}")))) is None
-    assert watch.feed(read(chunk(call(9999, LOOP, "last")))).channel.call == 9999
+        assert reply.add(read(chunk(call(index, events.ARGUMENTS, f"id{index}")))) == []
+    [loop] = reply.add(read(chunk(call(9999, LOOP, "last"))))
+    assert loop.channel.call == 9999
     for index in range(2 * MAX_GUARDS):
-        watch.feed(read(chunk({"content": "Hello"}, index=index)))
-    assert len(watch.guards) == MAX_GUARDS
+        reply.add(read(chunk({"content": "Hello"}, index=index)))
+    assert (len(reply.watcher.lanes), reply.watcher.crowded) == (MAX_GUARDS, True)
 
 
 def test_a_fault_in_a_guard_is_logged_and_counted_once(monkeypatch, caplog):
-    monkeypatch.setattr(watcher, "StreamGuard", lambda config: 1 / 0)
-    before, watch = Watcher.faults, Watcher()
-    assert not any(watch.feed(read(event)) for event in events.looping("messages"))
+    monkeypatch.setattr(watcher, "StreamGuard", lambda *arguments: 1 / 0)
+    before, reply = Watcher.faults, Reply()
+    assert not any(reply.add(read(event)) for event in events.looping("messages"))
+    assert reply.text() == LOOP
     assert Watcher.faults == before + 1
     assert caplog.text.count("goes on unguarded") == 1
 
 
-WORDS = st.sampled_from(sorted({w for e in events.ENDPOINTS for w in json.dumps(events.healthy(e)).split('"')[1::2]}))
-KEYS = st.sampled_from(["choices", "delta", "type", "index", "content", "tool_calls", "function", "item", "text"])
+WORDS = st.sampled_from(sorted({w for e in events.PROTOCOLS for w in json.dumps(events.healthy(e)).split('"')[1::2]}))
+KEYS = st.sampled_from(
+    [
+        *("choices", "delta", "type", "index", "content", "tool_calls", "function", "item", "text"),
+        *("message", "done", "candidates", "parts", "output", "error"),
+    ]
+)
 JSON = st.recursive(st.none() | st.integers() | WORDS, lambda s: st.lists(s) | st.dictionaries(KEYS, s), max_leaves=12)
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(JSON, max_size=3))
 def test_events_of_any_shape_cause_no_fault(stream):
-    assert loops(stream) == []
+    for protocol in PROTOCOLS:
+        reply = Reply()
+        for event in stream:
+            reply.add(protocol.read(event) + protocol.read_whole(event))
+        assert not reply.faulted
