@@ -1,5 +1,6 @@
 import json
 import pickle
+import random
 
 import pytest
 from openai.types.chat import ChatCompletion
@@ -161,7 +162,8 @@ def test_a_large_request_is_offloaded_and_does_not_grow(upstream):
         function, arguments = pickle.loads(pickle.dumps((function, arguments)))
         return pickle.loads(pickle.dumps(function(*arguments)))
 
-    body = json.dumps({**WHOLE, "messages": [{"role": "user", "content": "Привет. " * 100_000}]}, ensure_ascii=False)
+    text = "".join(random.Random(1).choices("абвгдежзиклмнопрст ", k=400_000))
+    body = json.dumps({**WHOLE, "messages": [{"role": "user", "content": text}]}, ensure_ascii=False)
     upstream.play(loops_in("answer"), streams(frames(GOOD)))
     with serving(GuardMiddleware(Relay(upstream.url), recover=True, offload=offload)) as url:
         assert json.loads(fetch(url, body=body.encode()))["choices"][0]["message"]["content"] == PROSE
@@ -210,8 +212,11 @@ def test_giving_up_does_not_read_as_success(upstream, proxy, body, channel):
 
 
 def test_several_choices_are_stopped_and_not_retried(upstream, proxy):
-    upstream.play(loops_in("reasoning"))
-    assert parse(fetch(proxy, body={**STREAMED, "n": 2}))[-1]["choices"][0]["finish_reason"] == "length"
+    sent = [chunk({"reasoning": LOOP}), chunk({"content": "Yes."}, index=1), chunk({}, "stop", 1)]
+    upstream.play(streams(frames(sent)[:-1], then="stall"))
+    received = parse(fetch(proxy, body={**STREAMED, "n": 2}))
+    assert [each["choices"][0]["finish_reason"] for each in received] == [None, "length", None, "stop"]
+    upstream.wait_for_hang_up()
     assert len(upstream.requests) == 1
 
 

@@ -7,6 +7,7 @@ import inspect
 import traceback
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from typing import Any
 
 from .http import App, Message, Scope, Send
 
@@ -71,7 +72,7 @@ class AppCall:
         return {"type": "http.disconnect"}
 
 
-def _generator_being_sent() -> AsyncGenerator[object, None] | None:
+def _generator_being_sent() -> AsyncGenerator[Any, Any] | None:
     """The `body_iterator` of the streaming response, of Starlette or one like it, that has called `send`."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if inspect.isasyncgen(generator := getattr(frame.f_locals.get("self"), "body_iterator", None)):

@@ -59,6 +59,7 @@ class ResponsesTranscript(Transcript):
         self._open: dict[int | str, dict[tuple[str, int], tuple[Json, io.StringIO]]] = {}  # Each part's first event.
         self._sequence = -1
         self._next = self._before = 0  # Indexes of items in use, now and by earlier attempts.
+        self._earlier_ids: set[str] = set()
 
     def add(self, event: Json) -> None:
         self._sequence = integer(event, "sequence_number") or self._sequence + self.merger.extensions + 1
@@ -98,7 +99,7 @@ class ResponsesTranscript(Transcript):
         return self._numbered([{**error, **cause, "param": None}, {"type": "response.failed", "response": failed}])
 
     def interrupt(self) -> list[Json]:
-        self._before = self._next
+        self._before, self._earlier_ids = self._next, {string(item, "id") for item in self._items.values()} - {""}
         return self._numbered(self._close_items("incomplete"))
 
     def splice(self, event: Json) -> Json | None:
@@ -107,7 +108,15 @@ class ResponsesTranscript(Transcript):
             return None
         if "output_index" in event:
             event = {**event, "output_index": integer(event, "output_index") + self._before}
-        return self._numbered([event])[0]
+        if item := mapping(event, "item"):
+            event = {**event, "item": self._renamed(item, "id")}
+        if output := objects(response := mapping(event, "response"), "output"):
+            event = {**event, "response": {**response, "output": [self._renamed(item, "id") for item in output]}}
+        return self._numbered([self._renamed(event, "item_id")])[0]
+
+    def _renamed(self, node: Json, key: str) -> Json:
+        """A server that merely numbers its items gives two attempts the same ids, and OpenAI's helper refuses that."""
+        return {**node, key: f"{node[key]}_{self._before}"} if string(node, key) in self._earlier_ids else node
 
     def _item(self, key: int | str, status: str) -> Json:
         if key not in self._open:
