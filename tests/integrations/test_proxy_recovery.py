@@ -249,6 +249,19 @@ def test_a_retry_that_upstream_refuses_ends_as_a_clean_stop(upstream, proxy, ref
     assert "aborted_attempts" not in last["spinguard"]
 
 
+@pytest.mark.parametrize("body", [STREAMED, WHOLE])
+def test_so_does_one_that_it_refuses_with_an_error_event(upstream, proxy, body):
+    upstream.play(loops_in("reasoning"), streams([b'data: {"error": {"message": "too long", "code": 400}}\n\n']))
+    data = fetch(proxy, body=body)
+    assert (parse(data)[-1]["choices"][0]["finish_reason"], b"too long" in data) == ("length", False)
+
+
+def test_a_whole_reply_whose_retry_breaks_off_is_the_stopped_one(upstream, proxy):
+    upstream.play(loops_in("answer"), streams(frames(GOOD)[:9], then="die"))
+    [choice] = json.loads(fetch(proxy, body=WHOLE))["choices"]
+    assert (choice["finish_reason"], choice["message"]["content"][:100]) == ("length", LOOP[:100])
+
+
 @pytest.mark.parametrize(
     ("script", "cause"),
     [

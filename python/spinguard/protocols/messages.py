@@ -165,7 +165,8 @@ class Messages(Protocol):
         # llama-server's whole reply repeats a prefill.
         prefill = string(last, "content") or "".join(string(block, "text") for block in array(last, "content"))
         echoed = len(prefill) if is_prefill and not stream else 0
-        return Ask(string(request, "model"), stream, 1, echoed, True, not is_prefill and is_plain(request, "stream"))
+        assembles = bool(last) and not is_prefill and is_plain(request, "stream")  # Other APIs have this route too.
+        return Ask(string(request, "model"), stream, 1, echoed, True, assembles)
 
     def cut(self, reply: Json, stop: Stop) -> Json:
         reason = {"stop_reason": _CUT, "stop_sequence": None}

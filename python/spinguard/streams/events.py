@@ -117,7 +117,7 @@ class EventFilter:
         self.over |= not self._has_healthy_choice()
 
     def follow(self, loop: Loop, on_end: OnLoop) -> None:
-        """This reply is a retry of `loop`. If it ends without one, `on_end` decides whether that loop stands."""
+        """This reply is a retry of `loop`. `on_end` decides on that loop if it ends, or fails before any text."""
         self._followed = loop, on_end
 
     def restart(self, reply: Reply, seam: str | None = None) -> None:
@@ -158,7 +158,8 @@ class EventFilter:
     def _verdicts(self, loops: list[Loop]) -> Iterator[tuple[Loop, Verdict]]:
         """Each loop that is not let through. The caller stops its choice before it asks for the next."""
         cases = [(loop, self._on_loop) for loop in loops]
-        if self._followed and self.reply.has_ended and not self.reply.failure:
+        reply = self.reply
+        if self._followed and (not reply.characters if reply.failure else reply.has_ended):
             cases.append(self._followed)
             self._followed = None
         for loop, decide in cases:
@@ -190,6 +191,8 @@ class EventFilter:
             is_stated = loop.by_server and end.cut and not (self._restate or self.notes)
             return event if is_stated else self.protocol.cut(event, self._stop_of(choice, None))
         self.stop(loop)
+        if self.reply.failure:
+            return None
         is_prose = all(
             isinstance(each, Usage) or (isinstance(each, Text) and each.channel.kind != "tool") for each in deltas
         )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 from ...errors import LoopError
 from ...policy import Supervisor
@@ -16,8 +15,8 @@ from ...wire import Loop, Reply, Usage
 from ...wire.fields import Json
 from ...wire.framing import parse
 from . import planning
-from .planning import Digest, Plan
-from .reporting import Reporter
+from .planning import Plan
+from .reporting import Cause, Reporter
 
 
 class Attempts:
@@ -33,10 +32,11 @@ class Attempts:
         """The loop whose retry has not been accepted yet. If it never is, that loop ends the reply."""
         self.notes: Json = {"shortened": True} if plan.shortened else {}
         """For the client: how this reply came about, if not by its request alone."""
-        self._digest: Callable[[], Digest] = partial(_given, plan.digest) if plan.digest else _later(data, path)
+        self._digest = digest = cache(lambda: plan.digest or planning.digest(data, path))
+        self._prompt = lambda: digest().prompt
         self._reporter = reporter
         self._findings: list[Finding] = []
-        self._characters = self._tokens = 0  # Of earlier attempts.
+        self._replies: list[Reply] = []
         self._is_relayed = self._is_whole = self._has_answered = False
         self._report_tool_loop()
 
@@ -48,11 +48,12 @@ class Attempts:
         self._is_relayed, self._is_whole = is_relayed, is_whole
         self.reply = Reply(
             plan.settings.config,
-            partial(_prompt_of, self._digest),
+            self._prompt,
             echoed=plan.ask.echoed or 0,
             keep_text=plan.retries or is_whole,
             check_call=CallStream(plan.settings.tools).add,
         )
+        self._replies.append(self.reply)
         if self.run and self.run.kept:
             self.reply.keep(*self.run.kept)
         return self.reply
@@ -74,7 +75,10 @@ class Attempts:
         return "stop"
 
     def on_end(self, loop: Loop) -> Verdict:
-        """The retry of `loop` has ended without one of its own. It may have added nothing."""
+        """The retry of `loop` has ended without one of its own. It may have added nothing, or been refused."""
+        if self.reply and self.reply.failure:
+            self.report(loop, "stopped")
+            return "stop"
         try:
             if not (self.run and self.reply and self.run.on_end(self.reply, can_restart=self._can_restart())):
                 return "pass"
@@ -93,10 +97,15 @@ class Attempts:
             return False
         return self.run is not None
 
-    def give_up(self) -> None:
-        """There will be no retry after all."""
-        if self.retried:
-            self.report(self.retried, "stopped")
+    def start_over(self) -> None:
+        """Send the request as it came. Some models cannot stream, and some servers refuse a steer."""
+        self.plan = self.plan._replace(assembles=False, advice=None, first=None, shortened=False)
+        self.notes = {}
+
+    def give_up(self, loop: Loop | None) -> None:
+        """The retry of `loop` has come to nothing."""
+        if loop and not any(each.action.startswith("stopped") for each in self._findings):
+            self.report(loop, "stopped")
         self.retried = None
 
     def report(self, loop: Loop, action: Action) -> None:
@@ -104,9 +113,16 @@ class Attempts:
         self._findings.append(Finding(loop.channel.kind, loop.detection, action, self._length(), loop.channel.choice))
         self._reporter.loop(self.protocol.name, loop, action)
 
-    def estimate(self) -> Usage:
-        """The tokens of the request, and those that earlier attempts wrote."""
-        return Usage((self.reply and self.reply.usage.input) or self._digest().input_tokens, self._tokens, True)
+    def estimate(self, reply: Reply) -> Usage:
+        """The tokens of the request, and those that the attempts other than `reply` wrote."""
+        others = sum(each.output_tokens() for each in self._replies if each is not reply)
+        return Usage(reply.usage.input or self._digest().input_tokens, others, True)
+
+    def unguarded(self) -> Cause | None:
+        """Why a part of the latest attempt was not judged."""
+        if self.reply is None:
+            return None
+        return "fault" if self.reply.faulted else "too_many_channels" if self.reply.watcher.crowded else None
 
     def outcome(self, ending: Ending, request_id: str) -> Outcome:
         if ending in ("finished", "length") and any(each.action.startswith("stopped") for each in self._findings):
@@ -122,7 +138,7 @@ class Attempts:
         )
 
     def _length(self) -> int:
-        return self._characters + (self.reply.characters if self.reply else 0)
+        return sum(reply.characters for reply in self._replies)
 
     def _started_run(self) -> Run:
         if self.run is None:
@@ -140,8 +156,7 @@ class Attempts:
 
     def _note_retry(self, reply: Reply, loop: Loop, run: Run) -> None:
         self.report(loop, "retried")
-        tokens = reply.output_tokens()
-        usage = {"input_tokens": self.estimate().input, "output_tokens": tokens, "estimated": True}
+        usage = {"input_tokens": self.estimate(reply).input, "output_tokens": reply.output_tokens(), "estimated": True}
         aborted = [
             *self.notes.get("aborted_attempts", ()),
             {"characters": reply.characters, **marker(loop), "usage": usage},
@@ -151,8 +166,6 @@ class Attempts:
             **run.changes(),
             "aborted_attempts": aborted,
         }
-        self._characters += reply.characters
-        self._tokens += tokens
         self.retried = None
 
     def _report_tool_loop(self) -> None:
@@ -162,15 +175,3 @@ class Attempts:
             action = acted if self.plan.follows_advice else "passed"
             self._findings.append(Finding("tool", advice.detection, action, 0))
             self._reporter.tool_loop(self.protocol.name, advice.detection, action)
-
-
-def _given(digest: Digest) -> Digest:
-    return digest
-
-
-def _later(data: bytes, path: str) -> Callable[[], Digest]:
-    return cache(partial(planning.digest, data, path))
-
-
-def _prompt_of(digest: Callable[[], Digest]) -> bytes:
-    return digest().prompt

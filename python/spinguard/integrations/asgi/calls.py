@@ -18,10 +18,11 @@ _TURNS_TO_NOTICE = 50
 class AppCall:
     """Runs the app as a task, with `data` as the request's body. The app is never cancelled for a loop."""
 
-    __slots__ = ("_disconnected", "_request", "_was_refused", "is_hung_up", "settled", "task")
+    __slots__ = ("_disconnected", "_request", "_was_refused", "is_over", "settled", "task")
 
     def __init__(self, app: App, scope: Scope, data: bytes, send: Send) -> None:
-        self.is_hung_up = self._was_refused = False
+        self._was_refused = self.is_over = False
+        """What the app still sends goes to `discard`."""
         self.settled = asyncio.Event()
         """Set once nothing more is wanted of the app, or it has returned. It may still be cleaning up."""
         self._disconnected = asyncio.Event()
@@ -31,17 +32,18 @@ class AppCall:
 
     def disconnect(self) -> None:
         """Tell the app that its client has left, unless `hang_up` is doing so."""
-        if not self.is_hung_up:
+        if not self.is_over:
             self._disconnected.set()
 
-    def complete(self) -> None:
-        """The app has sent the whole response. A server then reports a disconnect too."""
+    def complete(self, *, is_over: bool) -> None:
+        """The app has sent the whole body, and a server then reports a disconnect. Trailers may follow."""
         self.disconnect()
+        self.is_over = is_over
         self.settled.set()
 
     async def hang_up(self) -> None:
         """Await this within the app's `send`, in place of sending."""
-        self.is_hung_up = True
+        self.is_over = True
         self.settled.set()
         try:
             # On a disconnect Starlette would cancel each `await` of the generator's cleanup, so close that first.

@@ -44,6 +44,7 @@ class Plan(NamedTuple):
         retries: A loop may be answered with another attempt.
         assembles: The client wants a whole reply, and upstream is asked for a stream so that a loop can be stopped.
         advice: On the tool calls in the request's history.
+        follows_advice: It is acted on, and not only reported.
         first: The body of the first attempt, if that is not the request's own.
         shortened: Loops were cut out of the history.
         digest: Of a large request.

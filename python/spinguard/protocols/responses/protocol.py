@@ -182,7 +182,9 @@ class Responses(Protocol):
 
     def ask(self, path: str, request: Json) -> Ask:
         is_prefill = (objects(request, "input") or [{}])[-1].get("role") == "assistant"
-        assembles = not is_prefill and is_plain(request, "stream", "background", "stream_options")
+        assembles = (
+            "input" in request and not is_prefill and is_plain(request, "stream", "background", "stream_options")
+        )
         return Ask(string(request, "model"), request.get("stream") is True, wants_usage=True, assembles=assembles)
 
     def cut(self, reply: Json, stop: Stop) -> Json:
