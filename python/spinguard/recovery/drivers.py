@@ -21,8 +21,6 @@ from spinguard.wire import Reply
 Generate = Callable[..., Any]
 Summarize = Callable[[list[Any]], Any]
 
-REFUSALS = (400, 413, 422)  # The HTTP statuses that blame the request.
-
 
 def recover(
     generate: Generate,
@@ -115,15 +113,7 @@ class _Driver:
 
     def forgives(self, error: Exception) -> bool:
         """Say whether `error` is the refusal of a retry, after which the run has a plainer one to offer."""
-        status = next(filter(None, (getattr(error, name, None) for name in ("status_code", "code", "status"))), None)
-        is_refusal = status in REFUSALS or (isinstance(error, TypeError) and bool(self.run.sampling))
-        if not is_refusal or self.run.attempt == 1 or self._attempt.first_item is not None:
-            return False
-        try:
-            self.run.on_refusal()
-        except LoopError as given_up:
-            raise given_up from error
-        return True
+        return self._attempt.first_item is None and self.run.on_error(error)
 
     def settle(self) -> Retry | Done:
         attempt = self._attempt

@@ -23,6 +23,7 @@ from spinguard.recovery.revision import Correction, Revision
 from spinguard.wire import Loop, Reply
 
 UNLIMITED_POLICY_ATTEMPTS = 6
+REFUSALS = (400, 413, 422)  # The HTTP statuses that blame the request.
 
 logger = logging.getLogger("spinguard")
 
@@ -164,6 +165,16 @@ class Run:
         else:
             raise self._error("the server refused the retry")
 
+    def on_error(self, error: Exception) -> bool:
+        """An SDK raised before the reply's first item. If that refuses a retry, do as `on_refusal` and return True."""
+        if self.attempt == 1 or not (is_refusal(error) or (isinstance(error, TypeError) and self.sampling)):
+            return False
+        try:
+            self.on_refusal()
+        except LoopError as given_up:
+            raise given_up from error
+        return True
+
     def to_summarize(self) -> list[Any]:
         """The history, without its loops."""
         return without_loops(self.history, self.lasting_messages, self.config, self.supervisor.sent)
@@ -256,6 +267,11 @@ class Run:
     def _error(self, reason: str) -> LoopError:
         loop = self._loops[-1]
         return LoopError(self._detections(), self._looped.before_repeats(loop), loop.channel.kind, reason)
+
+
+def is_refusal(error: Exception) -> bool:
+    """Say whether an SDK's error blames the request. SDKs keep the status under different names."""
+    return next(filter(None, (getattr(error, name, None) for name in ("status_code", "code", "status"))), 0) in REFUSALS
 
 
 def _reason(action: Action | None) -> str:
