@@ -13,14 +13,17 @@ from .completions import Completions
 from .gemini import Gemini
 from .history import History, is_pair
 from .langchain import LangChainHistory
+from .langchain_chunks import LangChain
 from .messages import Messages
 from .ollama import Ollama
+from .openai_agents import OpenAIAgents
+from .pydantic_ai import PydanticAI, PydanticAIHistory
 from .responses import Responses
 
 PROTOCOLS: Final[tuple[Protocol, ...]] = (Chat(), Completions(), Responses(), Messages(), Ollama(), Gemini())
-FORMATS: Final[tuple[Format, ...]] = (*PROTOCOLS,)
+FORMATS: Final[tuple[Format, ...]] = (*PROTOCOLS, LangChain(), PydanticAI(), OpenAIAgents())
 """All that a stream's items may be."""
-HISTORIES: Final[tuple[History, ...]] = (LangChainHistory(), *(protocol.history for protocol in PROTOCOLS))
+HISTORIES: Final[tuple[History, ...]] = (LangChainHistory(), PydanticAIHistory(), *(each.history for each in PROTOCOLS))
 """All that a list of messages may be. The first that recognizes a message has it."""
 
 __all__ = ["FORMATS", "MARKER", "PROTOCOLS", "Ask", "Format", "History", "Protocol", "Stop", "Transcript"]

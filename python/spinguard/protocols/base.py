@@ -114,6 +114,9 @@ class Format:
         """ "llama-server" or "vllm", if the first event of a stream shows it."""
         return ""
 
+    def abort(self, stream: object) -> None:
+        """Stop what writes an async stream of this format, where closing the stream does not."""
+
 
 class Protocol(Format):
     """An HTTP API. `name` is its label in logs and metrics."""

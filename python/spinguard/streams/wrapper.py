@@ -130,7 +130,7 @@ async def _aguard(source: object, gate: _Gate) -> AsyncGenerator[Any, None]:
             if ((is_taken := skim(item) is not None) and not loops) or gate.passes(item, is_taken):
                 yield item
             if loops:
-                gate.check()
+                gate.check(stream)
     gate.finish()
 
 
@@ -145,8 +145,10 @@ class _Gate:
         deltas: list[Delta] = [Text(reader.channel, "")] if is_taken else reader.feed(item)
         return not reader.reply.loops or bool(choices_of(deltas) - self._looping())
 
-    def check(self) -> None:
+    def check(self, stream: object = None) -> None:
         if self._looping().issuperset(self.reader.reply.open_choices()):
+            if self.reader.format:
+                self.reader.format.abort(stream)
             self._raise()
 
     def finish(self) -> None:
