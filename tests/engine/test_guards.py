@@ -61,14 +61,16 @@ def test_a_detection_counts_from_the_start_of_its_section():
     engine, thought = Engine(), TOKENIZER.encode("<think>Hm.</think>")
     engine.add()
     assert engine.step(a=thought + TOKENIZER.encode(LOOP)) == ["a"]
-    assert engine.guards.section_start("a") == len(thought)
     assert engine.guards.loop("a").detection == StreamGuard().feed(LOOP)
 
 
-@pytest.mark.parametrize(("opening", "stop_as"), [("", "repetition"), ("<tool_call>", "error")])
-def test_a_stop_reads_as_the_settings_say_unless_it_cuts_a_call(opening, stop_as):
+@pytest.mark.parametrize(
+    ("opening", "streamed", "stop_as"),
+    [("", True, "repetition"), ("<tool_call>", True, "error"), ("<tool_call>", False, "repetition")],
+)
+def test_a_stop_reads_as_the_settings_say_unless_it_cuts_a_streamed_call(opening, streamed, stop_as):
     engine = Engine(Settings(stop_as="repetition"))
-    engine.add()
+    engine.add(streamed=streamed)
     assert engine.step(a=TOKENIZER.encode(opening + LOOP)) == ["a"]
     assert engine.guards.stop_as("a") == stop_as
 
@@ -97,6 +99,34 @@ def test_thought_answer_and_call_get_a_guard_each(prefill, opening, width):
 )
 def test_a_loop_of_marks_is_no_way_round_the_guard(unit, channel):
     assert found(Engine().run(unit * 1000)[1]) == [(channel, "stopped")]
+
+
+def call(**arguments):
+    return f"<tool_call>\n{json.dumps({'name': 'write', 'arguments': arguments})}\n</tool_call>\n"
+
+
+@pytest.mark.parametrize("width", [1, 7])
+def test_a_batch_of_calls_that_differ_passes_whatever_its_size(width):
+    batch = "".join(call(path=f"locale/{number}.txt", text=UNIT * 4) for number in range(200))
+    assert found(Engine(width=width).run(batch)[1]) == []
+
+
+def test_a_call_is_judged_as_the_text_that_its_escapes_stand_for():
+    rule = call(text="Results\n" + "\u2500" * 400 + "\nAll passed.")
+    assert StreamGuard().feed(rule) is not None
+    assert found(Engine().run(rule)[1]) == []
+    _, outcome = Engine().run(call(text="让我再检查一遍。" * 500))
+    assert "检查" in outcome.findings[0].detection.unit
+
+
+def test_an_id_that_counts_up_does_not_hide_a_repeated_call():
+    calls = "".join(f'<tool_call>functions.ls:{number}{{"path": "."}}' for number in range(500))
+    assert [finding.detection.kind for finding in Engine().run(calls)[1].findings] == ["tool"]
+
+
+def test_shadow_mode_reports_looping_calls_once():
+    text, outcome = Engine(Settings(shadow=True)).run(call(text=LOOP) * 2)
+    assert (text, found(outcome)) == (call(text=LOOP) * 2, [("tool", "shadowed")])
 
 
 @pytest.mark.parametrize(("calls_end_thoughts", "channel"), [(True, "tool"), (False, "reasoning")])

@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Generic, Literal, TypeVar
 
 from spinguard import faults, overrides
-from spinguard._core import Detection, GuardPool
+from spinguard._core import Detection, GuardPool, StreamGuard
+from spinguard.engine.calls import Calls
 from spinguard.engine.chat_format import ChatFormat
 from spinguard.prompts import prompt_of
 from spinguard.quoting import describe, quote
@@ -42,6 +44,7 @@ class Job:
     output: Sequence[int]
     model: str | None = None
     choice: int = 0
+    streamed: bool = True
     options: Mapping[str, object] = dataclasses.field(default_factory=dict)
     constraints: Sequence[object] = ()
     thought_end: Callable[[], Sequence[int]] = tuple
@@ -54,7 +57,8 @@ class _Reply:
     slot: int | None = None
     section: Literal["first", "answer", "tool"] = "first"
     """The first section is a thought or an answer. Finding out takes the prompt, so it waits until it matters."""
-    section_start: int = 0
+    calls: Calls | None = None
+    """Judges the tool section, in place of a slot."""
     findings: list[Finding] = dataclasses.field(default_factory=list)
     thought_end: Sequence[int] = ()
 
@@ -62,8 +66,8 @@ class _Reply:
 class Guards(Generic[Key]):
     """Judges an engine's replies, a step at a time. A fault is logged and counted, and costs one request its guard.
 
-    A reply's thought, its answer and its tool calls get a fresh guard each, so a detection's offsets count from the
-    start of its section. Lengths in records count tokens.
+    A reply's thought, its answer and each of its tool calls get a fresh guard, so a detection's offsets count from
+    the start of that part. Lengths in records count tokens.
 
     Args:
         chat_format: The model's. With None, raw ids are judged, and a reply is one section.
@@ -116,7 +120,7 @@ class Guards(Generic[Key]):
         for slot in self._feed_pool(slots, ids):
             key = self._owners[slot]
             try:
-                self._decide(key, slot, to_stop)
+                self._decide(key, self._pool.detection(slot), to_stop)
             except Exception:
                 self.give_up(key)
         return to_stop
@@ -133,10 +137,6 @@ class Guards(Generic[Key]):
         reply = self._replies.get(key)
         return reply.findings[-1] if reply and reply.findings else None
 
-    def section_start(self, key: Key) -> int:
-        """Where in its output the section began that a request is in, or was stopped in."""
-        return self._replies[key].section_start
-
     def settings_of(self, key: Key) -> Settings:
         """The settings in force for a request that is not closed yet."""
         reply = self._replies.get(key)
@@ -145,10 +145,10 @@ class Guards(Generic[Key]):
     def stop_as(self, key: Key) -> StopAs:
         """How a request's stop must read, where the engine cannot see what its client has received.
 
-        Some clients run a tool call that a token limit has cut. None runs one that an error has.
+        Some clients repair and run a streamed tool call that a token limit has cut. None runs one that an error has.
         """
         reply = self._replies[key]
-        return "error" if reply.section == "tool" else reply.settings.stop_as
+        return "error" if reply.section == "tool" and reply.job.streamed else reply.settings.stop_as
 
     def close(self, key: Key, ending: Ending) -> Outcome | None:
         """Forget a request that is over, and write its records. Returns how it went, if it was guarded."""
@@ -168,6 +168,7 @@ class Guards(Generic[Key]):
             request_id=job.id,
             model=job.model,
             unit="tokens",
+            streamed=job.streamed,
         )
         self._recorder.write(outcome)
         return outcome
@@ -186,6 +187,8 @@ class Guards(Generic[Key]):
             if reply is None:
                 return _IGNORED, ()
             tokens = self._past_marks(key, reply, tokens)
+            if reply.calls:
+                self._decide(key, self._judge_calls(reply.calls, reply.job.output, tokens), to_stop)
             if key in self.ending_thoughts and self._is_overdue(reply):
                 self._act(key, reply, dataclasses.replace(reply.findings.pop(), action="stopped"), to_stop)
             return (_IGNORED, ()) if reply.slot is None else (reply.slot, tokens)
@@ -207,10 +210,15 @@ class Guards(Generic[Key]):
 
     def _begin_section(self, key: Key, reply: _Reply) -> None:
         self._release(key, reply)
-        config = None if reply.settings.config is self._settings.config else reply.settings.config
-        job = reply.job
-        reply.slot = self._routes[key] = self._pool.open(config, lambda: self._prompt(job))
-        self._owners[reply.slot] = key
+        config, prompt = reply.settings.config, partial(self._prompt, reply.job)
+        if reply.section == "tool":
+            reply.calls = Calls(partial(StreamGuard, config, None, cache(prompt)), reply.settings.tools)
+            self._routes[key] = _ONE_BY_ONE
+        else:
+            reply.slot = self._routes[key] = self._pool.open(
+                None if config is self._settings.config else config, prompt
+            )
+            self._owners[reply.slot] = key
 
     def _prompt(self, job: Job) -> str | list[int]:
         return prompt_of(self._format.said(job.prompt), job.constraints) if self._format else list(job.prompt)
@@ -227,13 +235,22 @@ class Guards(Generic[Key]):
             elif mark == "call_start" and reply.section != "tool":
                 if not self._format.calls_end_thoughts and self._channel(reply) == "reasoning":
                     continue
-                reply.section = "tool"  # To the end, so that one guard sees a call that is made again and again.
+                reply.section = "tool"
             else:
                 continue
             self._begin_section(key, reply)
             start = index + 1
-            reply.section_start = len(output) - len(tokens) + start
         return tokens[start:]
+
+    def _judge_calls(self, calls: Calls, output: Sequence[int], tokens: Sequence[int]) -> Detection | None:
+        assert self._format is not None
+        for index, token in enumerate(tokens, len(output) - len(tokens)):
+            detection = calls.feed(self._format.bytes_of((token,)))
+            if not detection and token in self._mark_tokens and self._format.mark_at(output, index) == "call_start":
+                detection = calls.next_call()
+            if detection:
+                return detection
+        return None
 
     def _channel(self, reply: _Reply) -> str:
         if reply.section == "tool":
@@ -254,10 +271,10 @@ class Guards(Generic[Key]):
                     self.give_up(self._owners[slot])
         return [slot for slot in fired if slot in self._owners]
 
-    def _decide(self, key: Key, slot: int, to_stop: list[Key]) -> None:
+    def _decide(self, key: Key, detection: Detection | None, to_stop: list[Key]) -> None:
+        if detection is None:
+            return
         reply = self._replies[key]
-        detection: Detection | None = self._pool.detection(slot)
-        assert detection is not None
         channel = self._channel(reply)
         action: Action = "stopped"
         if reply.settings.shadow:
@@ -272,6 +289,7 @@ class Guards(Generic[Key]):
         verb = {"stopped": "stopped", "ended_thought": "ends the thought of", "shadowed": "would stop"}[finding.action]
         self._logger.info("spinguard %s request %s: %s", verb, quote(reply.job.id), describe(finding.detection))
         if finding.action == "shadowed":
+            reply.calls = None  # A slot fires only once, and so must they.
             return
         self._release(key, reply)
         if finding.action == "stopped":
@@ -288,7 +306,7 @@ class Guards(Generic[Key]):
     def _release(self, key: Key, reply: _Reply) -> None:
         """End the section that `reply` is in."""
         self.ending_thoughts.discard(key)
-        slot, reply.slot = reply.slot, None
+        slot, reply.slot, reply.calls = reply.slot, None, None
         if slot is not None:
             del self._owners[slot]
             self._pool.close(slot)
