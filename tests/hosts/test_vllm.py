@@ -1,110 +1,311 @@
-"""GuardedScheduler in the real vLLM: as a server with async scheduling, and offline without."""
+"""The real vLLM server with async scheduling, a reasoning parser and a tool parser. Run with .ci/hosts/vllm.sh."""
 
 import asyncio
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
+import json
+import re
+import urllib.request
 
 import aiohttp
+import anthropic
 import openai
 import pytest
 
 from hosts.rigs import vllm_replay
-from hosts.rigs.vllm_replay import ENGINE, MODEL, SCHEDULER
-from spinguard import Config, StreamGuard, Vocabulary
-from spinguard.settings import Settings
+from hosts.rigs.serving import server
+from spinguard import Config, StreamGuard, protocols
+from spinguard.cli.bench import workload
+from spinguard.engine.restating import MAX_BACKLOG
+from spinguard.wire import ANSWER, Text
+from support import dashboard
 from support.docs import examples
+from support.servers import wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Those of the hosts.
 
-PORT = 18432
-URL = f"http://127.0.0.1:{PORT}/v1"
-LOOP = {"head": "Let me think.", "loop": " Something is missing, therefore I will check everything again."}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def plugin(tmp_path_factory):
-    vllm_replay.activate(tmp_path_factory.mktemp("plugin"))
-
-
-def is_listening():
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", PORT)) == 0
+UNIT = " Something is missing, therefore I will check everything again."
+LOOP = {"head": "<think>Hm.</think>Let me see.", "loop": UNIT}
+THOUGHT = {"head": "<think>Let me think.", "loop": UNIT, "answer": "The answer is 42."}
+CALL = {"head": '<think>Hm.</think><tool_call>\n{"name": "write", "arguments": {"text": "', "loop": UNIT}
+STOPPED = ("length", "repetition_detected")
+ENDPOINTS = ["chat/completions", "completions", "responses", "messages"]
+WITH_TOOLS = ["chat/completions", "responses", "messages"]
+SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+TOOLS = {
+    "chat/completions": {"type": "function", "function": {"name": "write", "parameters": SCHEMA}},
+    "responses": {"type": "function", "name": "write", "parameters": SCHEMA},
+    "messages": {"name": "write", "input_schema": SCHEMA},
+}
+ERRORS = (openai.APIError, anthropic.APIError)
 
 
 @pytest.fixture(scope="module")
-def server_log(tmp_path_factory):
-    log = tmp_path_factory.mktemp("server") / "log"
-    flags = [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in ENGINE.items()]
-    command = [Path(sys.executable).with_name("vllm"), "serve", MODEL, "--host=127.0.0.1", f"--port={PORT}", *flags]
-    command += ["--async-scheduling", "--scheduler-cls", SCHEDULER]
-    assert not is_listening(), f"port {PORT} is taken"
-    with log.open("w") as output:
-        server = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
-    try:
-        deadline = time.monotonic() + 300
-        while not is_listening():
-            assert server.poll() is None, log.read_text()
-            assert time.monotonic() < deadline, log.read_text()
-            time.sleep(0.2)
-        yield log
-    finally:
-        if server.poll() is None:
-            os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("vllm")
 
 
-@pytest.fixture
-def client(server_log):
-    with openai.OpenAI(base_url=URL, api_key="none", max_retries=0) as client:
-        yield client
+@pytest.fixture(scope="module")
+def url(folder):
+    settings = json.dumps({"spinguard": {"records": str(folder / "records")}})
+    with server(
+        vllm_replay.thinker(folder, scheduler_cls=vllm_replay.SCHEDULER, additional_config=settings), folder / "log"
+    ) as url:
+        yield url
+    assert "spinguard failed" not in (folder / "log").read_text()
 
 
-def complete(client, options=None, max_tokens=4000, **body):
-    extra = {"vllm_xargs": LOOP | (options or {}), **body}
-    return client.completions.create(model=MODEL, prompt="Go.", max_tokens=max_tokens, extra_body=extra).choices[0]
+def ask(url, endpoint, script, prompt="Go.", *, max_tokens=4000, tools=False, headers=None, **body):
+    """Through the official SDK: a reply, or the events of a stream one by one."""
+    chat = [{"role": "user", "content": prompt}]
+    options = {"model": "smol", "stream": body.pop("stream", False), "extra_headers": headers, "timeout": 600}
+    options |= {"extra_body": {"vllm_xargs": script, **body}} | ({"tools": [TOOLS[endpoint]]} if tools else {})
+    if endpoint == "messages":
+        sdk = anthropic.Anthropic(base_url=url, api_key="none", max_retries=0)
+        return sdk.messages.create(messages=chat, max_tokens=max_tokens, **options)
+    sdk = openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
+    if endpoint == "responses":
+        return sdk.responses.create(input=prompt, max_output_tokens=max_tokens, **options)
+    if endpoint == "completions":
+        return sdk.completions.create(prompt=prompt, max_tokens=max_tokens, **options)
+    return sdk.chat.completions.create(messages=chat, max_tokens=max_tokens, **options)
 
 
-def test_a_loop_ends_with_vllms_own_finish_reason(client, server_log):
-    choice = complete(client)
-    assert (choice.finish_reason, choice.stop_reason) == ("repetition", "repetition_detected")
+def complete(url, options=None, **body):
+    return ask(url, "completions", {"head": "Let me think.", "loop": UNIT} | (options or {}), **body).choices[0]
+
+
+def ending(reply_or_events):
+    """The one object with a marker, as JSON."""
+    items = [reply_or_events] if hasattr(reply_or_events, "to_dict") else reply_or_events
+    (marked,) = [item.to_dict(warnings=False) for item in items if hasattr(item, "spinguard")]
+    return marked
+
+
+def reasons(endpoint, ending):
+    if endpoint == "messages":
+        return ending.get("delta", ending)["stop_reason"]
+    if endpoint == "responses":
+        response = ending.get("response", ending)
+        return response["status"], (response["incomplete_details"] or {}).get("reason")
+    return ending["choices"][0]["finish_reason"], ending["choices"][0]["stop_reason"]
+
+
+def cut_short(endpoint):
+    return {"messages": "max_tokens", "responses": ("incomplete", "max_output_tokens")}.get(endpoint, STOPPED)
+
+
+def until_error(stream):
+    events = []
+    with pytest.raises(ERRORS) as error:  # noqa: PT012
+        for event in stream:
+            events.append(event)
+    return events, error.value
+
+
+def records(folder, request_id):
+    lines = map(json.loads, (folder / "records").read_text().splitlines())
+    return [record for record in lines if record["request_id"] == request_id]
+
+
+def metrics(url):
+    with urllib.request.urlopen(f"{url}/metrics") as page:
+        return page.read().decode()
+
+
+def count(url, name, *labels):
+    lines = [line for line in metrics(url).splitlines() if line.startswith(name)]
+    return sum(float(line.split()[-1]) for line in lines if all(label in line for label in labels))
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("endpoint", ENDPOINTS)
+def test_a_stop_reads_as_a_token_limit_with_the_marker_and_usage(url, endpoint, stream):
+    usage = {"stream_options": {"include_usage": True}} if stream and endpoint.endswith("completions") else {}
+    reply = ask(url, endpoint, LOOP, stream=stream, **usage)
+    items = list(reply) if stream else [reply]
+    last = ending(items)
+    assert reasons(endpoint, last) == cut_short(endpoint)
+    assert [last["spinguard"][key] for key in ("kind", "channel", "period")] == ["periodic", "answer", len(UNIT)]
+    counted = items[-1].to_dict() if usage else last.get("response", last)
+    assert 100 < counted["usage"].get("completion_tokens", counted["usage"].get("output_tokens")) < 1000
+
+
+def test_the_stop_comes_at_the_verdict_on_the_text_and_the_log_holds_no_model_text(url, folder):
+    choice = complete(url)
     assert StreamGuard().feed(choice.text) is not None
     assert StreamGuard().feed(choice.text[:-30]) is None
-    assert "spinguard stopped request" in server_log.read_text()
-    assert "check everything" not in server_log.read_text()
+    assert "spinguard stopped request" in (folder / "log").read_text()
+    assert "check everything" not in (folder / "log").read_text()
 
 
-def test_each_choice_of_a_streamed_chat_is_stopped(client):
-    stream = client.chat.completions.create(
-        model=MODEL, messages=[{"role": "user", "content": "Go."}], n=2, stream=True, extra_body={"vllm_xargs": LOOP}
-    )
-    reasons = {choice.index: choice.finish_reason for chunk in stream for choice in chunk.choices}
-    assert reasons == {0: "repetition", 1: "repetition"}
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("endpoint", ENDPOINTS)
+def test_stop_as_error_is_raised_by_the_sdks(url, endpoint, stream):
+    with pytest.raises(ERRORS, match="spinguard stopped a loop"):
+        list(ask(url, endpoint, LOOP | {"spinguard_stop_as": "error"}, stream=stream))
 
 
-def test_a_looping_prompt_is_not_held_against_the_answer(client):
-    reply = client.completions.create(model=MODEL, prompt=LOOP["loop"] * 400, max_tokens=20)
-    assert reply.choices[0].finish_reason == "length"
+def test_stop_as_repetition_is_vllms_own_reason(url):
+    assert complete(url, {"spinguard_stop_as": "repetition"}).finish_reason == "repetition"
+
+
+@pytest.mark.parametrize("endpoint", WITH_TOOLS)
+def test_a_cut_call_ends_its_stream_with_an_error_and_is_never_said_to_be_done(url, endpoint):
+    events, error = until_error(ask(url, endpoint, CALL, tools=True, stream=True))
+    assert "must not be run" in str(error)
+    since_the_call = "".join(event.to_json(indent=None) for event in events).partition(UNIT.split()[1])[2]
+    assert since_the_call
+    assert not re.search(r'\.done"|content_block_stop|"finish_reason":"', since_the_call)
+
+
+def test_a_cut_call_that_no_mark_announces_is_an_error_too_and_has_usage(url):
+    script = {"head": '<think>Hm.</think>{"text": "', "loop": UNIT}
+    forced = {
+        "tool_choice": {"type": "function", "function": {"name": "write"}},
+        "stream_options": {"include_usage": True},
+    }
+    events, error = until_error(ask(url, "chat/completions", script, tools=True, stream=True, **forced))
+    assert "must not be run" in str(error)
+    assert events[-1].usage.completion_tokens > 100
+    assert events[-1].usage.prompt_tokens > 10
+
+
+def test_a_call_that_began_long_before_its_loop_is_still_known_to_be_open(url):
+    words = "".join(token for token in workload()[: 3 * MAX_BACKLOG] if re.fullmatch(r"[a-zA-Z ,.]+", token))
+    script = CALL | {"head": CALL["head"] + words}
+    events, error = until_error(ask(url, "chat/completions", script, max_tokens=8000, tools=True, stream=True))
+    assert "must not be run" in str(error)
+    assert words in "".join(c.function.arguments or "" for e in events for c in e.choices[0].delta.tool_calls or ())
+
+
+@pytest.mark.parametrize("endpoint", WITH_TOOLS)
+def test_a_whole_reply_holds_no_cut_call(url, endpoint):
+    reply = ending(ask(url, endpoint, CALL, tools=True))
+    assert (reasons(endpoint, reply), reply["spinguard"]["channel"]) == (cut_short(endpoint), "tool")
+    assert not re.search(r'"tool_calls": \[\{|"type": "(function_call|tool_use)"', json.dumps(reply))
+
+
+def test_a_call_that_is_made_without_end_is_stopped(url):
+    script = {
+        "head": "<think>Hm.</think>",
+        "loop": '<tool_call>\n{"name": "write", "arguments": {"text": "a"}}\n</tool_call>\n',
+    }
+    _, error = until_error(ask(url, "chat/completions", script, tools=True, stream=True))
+    assert "must not be run" in str(error)
+
+
+@pytest.mark.parametrize("script", [LOOP, CALL], ids=["text", "call"])
+def test_a_looping_choice_does_not_cut_its_sibling(url, script):
+    answer = "".join(workload()[:1500]).replace("<", "")
+    script = script | {"healthy": [1], "healthy_text": "<think>So.</think>" + answer}
+    stream = ask(url, "chat/completions", script, tools=True, stream=True, n=2)
+    events = until_error(stream)[0] if "tool_call" in script["head"] else list(stream)
+    choices = [choice for event in events for choice in event.choices]
+    assert "".join(choice.delta.content or "" for choice in choices if choice.index == 1).strip() == answer.strip()
+    ends = {choice.index: choice.finish_reason for choice in choices if choice.finish_reason}
+    assert ends == ({1: "stop"} if "tool_call" in script["head"] else {0: "length", 1: "stop"})
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_in_a_batch_of_prompts_each_marker_names_its_choice(url, folder, stream):
+    script = {"loop": UNIT, "healthy": [0], "healthy_text": "Fine."}
+    reply = ask(url, "completions", script, ["One.", "Two."], n=2, stream=stream)
+    items = list(reply) if stream else [reply]
+    ends = {choice.index: choice.finish_reason for item in items for choice in item.choices if choice.finish_reason}
+    assert ends == {0: "stop", 1: "length", 2: "stop", 3: "length"}
+    assert {item.spinguard["choice"] for item in items if hasattr(item, "spinguard")} == ({1, 3} if stream else {3})
+    assert sorted(record["choice"] for record in records(folder, items[0].id)) == [1, 3]
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("endpoint", WITH_TOOLS)
+def test_a_looping_thought_ends_in_an_answer_and_the_reply_says_so(url, endpoint, stream):
+    reply = ask(url, endpoint, THOUGHT, stream=stream)
+    items = list(reply) if stream else [reply]
+    last = ending(items)
+    finished = {"messages": "end_turn", "responses": ("completed", None)}.get(endpoint, ("stop", None))
+    assert reasons(endpoint, last) == finished
+    assert [thought["period"] for thought in last["spinguard"].pop("ended_thoughts")] == [len(UNIT)]
+    assert last["spinguard"] == {}
+    assert reply_text(items, stream) == THOUGHT["answer"]
+
+
+def reply_text(items, stream):
+    deltas = [
+        d for item in items for d in (protocols.read(item) if stream else protocols.for_reply(item).read_whole(item))
+    ]
+    return "".join(delta.text for delta in deltas if isinstance(delta, Text) and delta.channel == ANSWER)
+
+
+def test_a_loop_in_the_forced_answer_stops_the_request(url):
+    reply = ending(ask(url, "chat/completions", THOUGHT | {"answer_loop": " That is all there is to say."}))
+    assert reasons("chat/completions", reply) == STOPPED
+    assert (reply["spinguard"]["channel"], len(reply["spinguard"]["ended_thoughts"])) == ("answer", 1)
+
+
+def test_a_thought_that_loops_after_20000_tokens_ends_in_an_answer_with_no_token_computed_twice(url, folder):
+    sound = "".join(workload()[:28000]).replace("<", "")
+    reply = ask(url, "chat/completions", THOUGHT | {"head": "<think>" + sound, "count": 1}, max_tokens=32000)
+    message = reply.choices[0].message
+    assert (message.content, reply.choices[0].finish_reason) == (THOUGHT["answer"], "stop")
+    assert message.reasoning.startswith(sound)
+    assert records(folder, reply.id)[0]["found_at"] > 20_000
+    complete(url)  # The worker learns at its next step that a request is over.
+    computed = int(re.search(rf"computed (\d+) tokens for {reply.id}", (folder / "log").read_text())[1])
+    assert reply.usage.total_tokens - 1 <= computed <= reply.usage.total_tokens  # The last may be in flight.
+
+
+def test_a_forced_answer_obeys_its_schema(url):
+    bounds = {"type": "json_schema", "json_schema": {"name": "answer", "schema": SCHEMA}}
+    reply = ask(url, "chat/completions", THOUGHT | {"answer": '{"text": "42"}'}, response_format=bounds)
+    assert json.loads(reply.choices[0].message.content) == {"text": "42"}
+
+
+def test_an_answer_that_was_drafted_in_the_thought_passes(url):
+    draft = "".join(workload()[:1500]).replace("<", "")
+    script = {"head": f"<think>{draft}{draft}</think>{draft}<|im_end|>"}
+    assert ask(url, "chat/completions", script, max_tokens=9000).choices[0].finish_reason == "stop"
+
+
+def test_repeats_that_the_prompt_shows_pass_but_an_earlier_loop_excuses_nothing(url):
+    script = {"head": f"<think>Hm.</think>{UNIT * 60}<|im_end|>"}
+    assert ask(url, "chat/completions", script, f"Copy this:{UNIT * 60}").choices[0].finish_reason == "stop"
+    turns = [("user", "Go."), ("assistant", UNIT * 60), ("user", "Go on.")]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    assert ask(url, "chat/completions", script, messages=messages).choices[0].finish_reason == "length"
+
+
+def test_repeats_that_a_schema_demands_pass(url):
+    script = {"head": f"<think>Hm.</think>{json.dumps(['not applicable'] * 400)}<|im_end|>"}
+    schema = {"type": "array", "items": {"type": "string"}, "minItems": 400, "maxItems": 400}
+    assert ask(url, "chat/completions", script).choices[0].finish_reason == "length"
+    bounded = ask(url, "chat/completions", script, structured_outputs={"json": schema})
+    assert len(json.loads(bounded.choices[0].message.content)) == 400
+
+
+def test_a_looping_prompt_is_not_held_against_the_answer(url):
+    choice = complete(url, prompt=UNIT * 400, max_tokens=20)
+    assert (choice.finish_reason, choice.stop_reason) == ("length", None)
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "headers"),
     [
-        {"spinguard": "off"},
-        {"spinguard": False},
-        {"spinguard_periodic": False, "spinguard_variation": "off", "spinguard_recycled": 0},
+        ({"spinguard": "off"}, {}),
+        ({"spinguard": False}, {}),
+        ({}, {"X-Spinguard": "off"}),
+        ({"spinguard": "off"}, {"X-Spinguard": "on"}),
     ],
+    ids=str,
 )
-def test_a_request_can_switch_the_guard_off(client, options):
-    assert complete(client, options).finish_reason == "length"
+def test_a_request_can_switch_the_guard_off_and_is_counted(url, options, headers):
+    before = count(url, "spinguard_unguarded_total", '"off"')
+    choice = complete(url, options, headers=headers, max_tokens=600)
+    assert (choice.finish_reason, choice.stop_reason) == ("length", None)
+    assert count(url, "spinguard_unguarded_total", '"off"') == before + 1
 
 
-def test_a_request_can_bring_its_own_settings(client):
-    text = complete(client, {"spinguard_preset": "pi-no-spin", "spinguard_min_repeats": 3}).text
+def test_a_request_can_bring_its_own_settings(url):
+    text = complete(url, {"spinguard_preset": "pi-no-spin"}, headers={"X-Spinguard-Min-Repeats": "3"}).text
     hit = StreamGuard(Config.preset("pi-no-spin", min_repeats=3)).feed(text)
     assert len(text) - 30 < hit.end <= len(text)
 
@@ -125,161 +326,72 @@ def test_a_request_can_bring_its_own_settings(client):
     ],
     ids=ascii,
 )
-def test_a_bad_value_leaves_the_servers_settings_in_force(client, server_log, options):
-    expected, logged = complete(client).text, len(server_log.read_text())
-    choice = complete(client, options)
-    assert (choice.text, choice.finish_reason) == (expected, "repetition")
-    log = server_log.read_text()[logged:]
+def test_a_bad_value_leaves_the_servers_settings_in_force(url, folder, options):
+    expected, logged = complete(url).text, len((folder / "log").read_text())
+    choice = complete(url, options)
+    assert (choice.text, choice.stop_reason) == (expected, "repetition_detected")
+    log = (folder / "log").read_text()[logged:]
     assert "uses the server's settings" in log
     assert "\x1b[31m" not in log
     assert r"\nERROR forged" in log or "forged" not in log
 
 
-def test_the_stop_waits_for_min_tokens(client):
-    choice = complete(client, {"spinguard_preset": "pi-no-spin"}, min_tokens=900, return_token_ids=True)
-    assert (choice.finish_reason, len(choice.token_ids)) == ("repetition", 900)
+def test_the_stop_waits_for_min_tokens(url):
+    choice = complete(url, {"spinguard_preset": "pi-no-spin"}, min_tokens=900, return_token_ids=True)
+    assert (choice.stop_reason, len(choice.token_ids)) == ("repetition_detected", 900)
 
 
-def test_of_1000_concurrent_requests_exactly_the_looping_half_is_stopped(server_log):
-    async def reason(session, script, max_tokens):
-        body = {"model": MODEL, "prompt": "Go.", "max_tokens": max_tokens, "vllm_xargs": script}
-        async with session.post(f"{URL}/completions", json=body) as response:
-            return (await response.json())["choices"][0]["finish_reason"]
+@pytest.mark.parametrize(("tail", "how"), [("<|im_end|>", "finished"), ("", "length")])
+def test_shadow_mode_changes_nothing_and_records_how_the_reply_ended(url, folder, tail, how):
+    before = count(url, "spinguard_shadowed_replies_total", f'"{how}"')
+    script = {"head": f"<think>Hm.</think>{UNIT * 40} Done.{tail}", "spinguard": "shadow"}
+    reply = ask(url, "chat/completions", script, max_tokens=700)
+    assert not hasattr(reply, "spinguard")
+    (record,) = records(folder, reply.id)
+    assert [record[key] for key in ("model", "action", "ending")] == ["smol", "shadowed", how]
+    assert record["length"] == reply.usage.completion_tokens
+    assert count(url, "spinguard_shadowed_replies_total", f'"{how}"') == before + 1
 
-    async def reasons():
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-            return await asyncio.gather(*(reason(session, *request) for request in vllm_replay.crowd(1000, 800)))
 
-    assert asyncio.run(reasons()) == ["length", "repetition"] * 500
+def test_a_client_that_hangs_up_is_recorded_and_counted(url, folder):
+    before = count(url, "spinguard_replies_total", '"aborted"')
+    with ask(url, "chat/completions", LOOP | {"spinguard": "shadow"}, max_tokens=30000, stream=True) as stream:
+        text = ""
+        while len(text) < 3000:
+            event = next(stream)
+            text += event.choices[0].delta.content or ""
+    wait_until(lambda: records(folder, event.id))
+    assert records(folder, event.id)[0]["ending"] == "aborted"
+    complete(url)
+    assert count(url, "spinguard_replies_total", '"aborted"') == before + 1
 
 
-def test_the_docs_example(client):
+def test_metrics_show_loops_and_faults_and_answer_the_dashboard(url):
+    before = [count(url, "spinguard_loops_total", f'"{action}"') for action in ("stopped", "ended_thought")]
+    for script in (LOOP, THOUGHT, LOOP | {"spinguard": "shadow"}):
+        ask(url, "chat/completions", script, max_tokens=600)
+    after = [count(url, "spinguard_loops_total", f'"{action}"') for action in ("stopped", "ended_thought")]
+    assert after == [number + 1 for number in before]
+    assert "spinguard_guard_faults_total 0.0" in metrics(url)
+    assert set(dashboard.unanswered(metrics(url))) <= set(dashboard.PROXY_ONLY)
+
+
+def test_of_1000_concurrent_requests_exactly_the_looping_half_is_stopped(url):
+    async def is_stopped(session, script, max_tokens):
+        body = {"model": "smol", "prompt": "Go.", "max_tokens": max_tokens, "vllm_xargs": script}
+        async with session.post(f"{url}/v1/completions", json=body) as response:
+            return "spinguard" in await response.json()
+
+    async def all_of_them():
+        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
+        async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
+            return await asyncio.gather(*(is_stopped(session, *request) for request in vllm_replay.crowd(1000, 800)))
+
+    assert asyncio.run(all_of_them()) == [False, True] * 500
+
+
+def test_the_docs_example(url):
     (example,) = [e for e in examples("docs/engines.md") if e.tested_in == "tests/hosts/test_vllm.py"]
     namespace = {}
-    exec(example.code.replace("http://127.0.0.1:8000/v1", URL), namespace)
-    assert namespace["reply"].choices[0].finish_reason == "repetition"
-
-
-def engine(**options):
-    from vllm import LLM
-
-    return LLM(MODEL, scheduler_cls=SCHEDULER, async_scheduling=False, **ENGINE, **options)
-
-
-def scheduler_of(llm):
-    return llm.llm_engine.engine_core.engine_core.scheduler
-
-
-def generate(llm, *scripts, **options):
-    from vllm import SamplingParams
-
-    params = [SamplingParams(max_tokens=4000, extra_args=LOOP | script, **options) for script in scripts]
-    return [output.outputs[0] for output in llm.generate([{"prompt_token_ids": [9]}] * len(params), params)]
-
-
-@pytest.fixture(scope="module")
-def llm():
-    return engine(additional_config={"spinguard": {"preset": "pi-no-spin"}})
-
-
-def test_a_synchronous_engine_stays_synchronous_and_takes_the_servers_settings(llm):
-    from vllm.v1.core.sched.async_scheduler import AsyncScheduler
-
-    assert not isinstance(scheduler_of(llm), AsyncScheduler)
-    (output,) = generate(llm, {})
-    assert output.finish_reason == "repetition"
-    assert len(output.text) - 30 < StreamGuard(Config.preset("pi-no-spin")).feed(output.text).end <= len(output.text)
-
-
-def test_a_fault_in_opening_a_guard_is_counted_and_spares_the_engine(llm, monkeypatch):
-    scheduler = scheduler_of(llm)
-    sound, faults = scheduler._open_slot, scheduler.guard_faults
-    monkeypatch.setattr(scheduler, "_open_slot", lambda r: 1 / 0 if "bad" in r.sampling_params.extra_args else sound(r))
-    assert [output.finish_reason for output in generate(llm, {"bad": 1}, {})] == ["length", "repetition"]
-    assert scheduler.guard_faults == faults + 1
-
-
-def test_a_step_that_the_pool_refuses_costs_only_the_request_at_fault_its_guard(llm, monkeypatch):
-    scheduler = scheduler_of(llm)
-    sound, faults = scheduler._open_slot, scheduler.guard_faults
-
-    def open_slot(request):
-        slot = sound(request)
-        if "bad" in request.sampling_params.extra_args:
-            scheduler._pool.close(slot)
-        return slot
-
-    (expected,) = generate(llm, {})
-    monkeypatch.setattr(scheduler, "_open_slot", open_slot)
-    bad, good = generate(llm, {"bad": 1}, {})
-    assert (bad.finish_reason, good.finish_reason, good.text) == ("length", "repetition", expected.text)
-    assert scheduler.guard_faults == faults + 1
-
-
-def test_a_request_frees_its_slot_however_it_ends(llm):
-    from vllm import SamplingParams
-
-    scheduler = scheduler_of(llm)
-    llm.llm_engine.add_request("aborted", "Go.", SamplingParams(max_tokens=100))
-    llm.llm_engine.step()
-    assert len(scheduler._pool) == 1
-    llm.llm_engine.abort_request(["aborted"])
-    outputs = generate(llm, {}, {"head": "So.<|im_end|>"}, {"spinguard": "off"})
-    assert [output.finish_reason for output in outputs] == ["repetition", "stop", "length"]
-    assert (len(scheduler._pool), scheduler._slots, scheduler._looping) == (0, {}, set())
-
-
-def test_a_settings_file_can_leave_the_guard_to_requests_that_ask(tmp_path):
-    Settings(enabled=False).save(tmp_path / "settings.json")
-    llm = engine(additional_config={"spinguard": str(tmp_path / "settings.json")})
-    assert [output.finish_reason for output in generate(llm, {}, {"spinguard": "on"})] == ["length", "repetition"]
-
-
-def test_without_a_tokenizer_raw_ids_are_guarded():
-    (output,) = generate(engine(skip_tokenizer_init=True), {})
-    assert output.finish_reason == "repetition"
-
-
-def test_the_vllm_rule_stops_one_step_after_vllms_own():
-    from vllm.sampling_params import RepetitionDetectionParams
-
-    rule = {"max_pattern_size": 20, "min_count": 3}
-    llm = engine(additional_config={"spinguard": Config.vllm(**rule).to_dict()})
-    (ours,) = generate(llm, {})
-    (theirs,) = generate(llm, {"spinguard": "off"}, repetition_detection=RepetitionDetectionParams(**rule))
-    assert (ours.token_ids[:-1], ours.finish_reason, ours.stop_reason) == (
-        theirs.token_ids,
-        "repetition",
-        theirs.stop_reason,
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "replacement", "message"),
-    [
-        ("_update_request_with_output", None, "is gone"),
-        ("_update_request_with_output", lambda self, request, tokens: None, r"is now \(self, request, tokens\)"),
-        ("update_from_output", lambda self, scheduled, output: None, "no longer calls"),
-    ],
-)
-def test_a_changed_hook_is_refused_at_start_up(monkeypatch, name, replacement, message):
-    from vllm.v1.core.sched.scheduler import Scheduler
-
-    if replacement:
-        monkeypatch.setattr(Scheduler, name, replacement)
-    else:
-        monkeypatch.delattr(Scheduler, name)
-    with pytest.raises(RuntimeError, match=f"cannot guard vLLM 0.36.0: .*{message}"):
-        engine()
-
-
-@pytest.mark.parametrize("file", ["tekken_240911.json", "mistral_instruct_tokenizer_241114.model.v7"])
-def test_vllms_mistral_tokenizers_give_their_bytes(file):
-    import mistral_common
-    from transformers import MistralCommonBackend
-    from vllm.tokenizers.mistral import MistralTokenizer
-
-    tokenizer = MistralTokenizer(MistralCommonBackend(Path(mistral_common.__file__).parent / "data" / file))
-    vocabulary, text = Vocabulary.from_tokenizer(tokenizer), "Two  words,\n\t鱻 and 🦜"
-    ids = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
-    assert b"".join(vocabulary[token] for token in ids).decode().lstrip() == text + "</s>"
+    exec(example.code.replace("http://127.0.0.1:8000", url).replace(vllm_replay.MODEL, "smol"), namespace)
+    assert namespace["reply"].spinguard["kind"] == "periodic"

@@ -1,7 +1,6 @@
 """vLLM's real server and scheduler without a GPU: a platform plugin whose "model" replays a script.
 
-A request's `vllm_xargs` give a "head", emitted once, and a "loop", emitted without end.
-Kernels, preemption and speculative decoding are not exercised.
+A request's `vllm_xargs` hold the script: see script.py. Only the kernels are not exercised.
 """
 
 import os
@@ -26,13 +25,33 @@ def activate(folder):
     paths = [str(folder), str(Path(__file__).parents[1])]
     sys.path += paths
     os.environ.update(
-        PYTHONPATH=os.pathsep.join(paths),
+        PYTHONPATH=os.pathsep.join([*paths, *filter(None, [os.environ.get("PYTHONPATH")])]),
         DO_NOT_TRACK="1",
         HF_HUB_DISABLE_TELEMETRY="1",
         VLLM_NO_USAGE_STATS="1",
         VLLM_HOST_IP="127.0.0.1",
         VLLM_ENABLE_V1_MULTIPROCESSING="0",  # Keeps an offline engine's scheduler in this process.
     )
+
+
+def thinker(folder, **options):
+    """The command that serves the model as "smol", with a long context and parsers for thoughts and tool calls."""
+    from transformers import AutoConfig, AutoTokenizer
+
+    activate(folder)
+    model = Path(folder, "model")
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    tokenizer.add_tokens(["<think>", "</think>", "<tool_call>", "</tool_call>"])
+    tokenizer.chat_template = (Path(__file__).parents[1] / "think_tools.jinja").read_text()
+    tokenizer.save_pretrained(model)
+    AutoConfig.from_pretrained(MODEL, vocab_size=len(tokenizer), max_position_embeddings=32768).save_pretrained(model)
+
+    parsers = {"reasoning_parser": "qwen3", "tool_call_parser": "hermes", "enable_auto_tool_choice": True}
+    options = (
+        ENGINE | parsers | {"served_model_name": "smol", "max_model_len": 32768, "async_scheduling": True} | options
+    )
+    flags = [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in options.items()]
+    return [Path(sys.executable).with_name("vllm"), "serve", model, *flags]
 
 
 def crowd(count, healthy_tokens):
