@@ -5,19 +5,22 @@ import hashlib
 import http.client
 import socket
 import ssl
+import threading
 
 import pytest
 import trustme
 
 from spinguard.integrations.proxy import Relay
-from support.servers import Upstream, answers, fetch, request, serving, wait_until
+from support.servers import PATIENCE, Upstream, answers, fetch, request, serving, wait_until
 
 OK = b"HTTP/1.1 200 OK\r\n"
 
 
-@pytest.fixture(scope="module")
-def relay(upstream):
-    with serving(Relay(upstream.url)) as url:
+@pytest.fixture(scope="module", params=[False, True], ids=["in a task", "direct"])
+def relay(upstream, request):
+    app = Relay(upstream.url)
+    app.direct = request.param
+    with serving(app) as url:
         yield url
 
 
@@ -112,16 +115,16 @@ def test_large_bodies_pass_whole_both_ways(upstream, relay):
 
 
 def test_a_refusal_before_the_body_has_been_read_is_relayed():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        with serving(Relay(f"http://127.0.0.1:{listener.getsockname()[1]}")) as url:
-            client = http.client.HTTPConnection(url.removeprefix("http://"), timeout=20)
-            client.request("POST", "/v1/files", bytes(30_000_000))
-            with listener.accept()[0] as server:
-                server.recv(1)
-                server.sendall(b"HTTP/1.1 413 Too Large\r\ncontent-length: 2\r\n\r\nno")
-                response = client.getresponse()
-                assert (response.status, response.read()) == (413, b"no")
-            client.close()
+    listener = socket.create_server(("127.0.0.1", 0))
+    with listener, serving(Relay(f"http://127.0.0.1:{listener.getsockname()[1]}")) as url:
+        client = http.client.HTTPConnection(url.removeprefix("http://"), timeout=20)
+        client.request("POST", "/v1/files", bytes(30_000_000))
+        with listener.accept()[0] as server:
+            server.recv(1)
+            server.sendall(b"HTTP/1.1 413 Too Large\r\ncontent-length: 2\r\n\r\nno")
+            response = client.getresponse()
+            assert (response.status, response.read()) == (413, b"no")
+        client.close()
 
 
 @pytest.mark.parametrize(
@@ -134,9 +137,9 @@ def test_an_https_upstream_must_prove_its_name(name, trusted, status, tmp_path, 
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     upstream = Upstream()
     upstream._server.socket = context.wrap_socket(upstream._server.socket, server_side=True)
-    with upstream, serving(Relay(upstream.url.replace("http", "https"))) as url:
-        with request(url, body=bytes(2_000_000)) as response:
-            assert response.status == status
+    relay = Relay(upstream.url.replace("http", "https"))
+    with upstream, serving(relay) as url, request(url, body=bytes(2_000_000)) as response:
+        assert response.status == status
     assert [len(seen.body) for seen in upstream.requests] == [2_000_000] * (status == 200)
 
 
@@ -152,3 +155,56 @@ def test_a_line_break_in_a_header_never_reaches_upstream(upstream):
     scope = {"type": "http", "method": "GET", "path": "/", "query_string": b"", "headers": [(b"a", b"1\r\nb: 2")]}
     asyncio.run(Relay(upstream.url)(scope, receive, send))
     assert (sent[0]["status"], upstream.requests) == (400, [])
+
+
+def relayed_directly(upstream, take):
+    """The body that a direct relay sends, when upstream writes each of ten digits once `take` has the one before."""
+    taken, body = threading.Semaphore(0), bytearray()
+
+    def script(exchange):
+        exchange.start()
+        for digit in [*b"0123456789"]:
+            taken.acquire(timeout=PATIENCE)
+            exchange.write(bytes([digit]))
+        exchange.write(b"")
+
+    async def send(message):
+        taken.release()
+        await take(message.get("body"))
+        body.extend(message.get("body", b""))
+
+    async def main():
+        receive = asyncio.Queue()
+        receive.put_nowait({"type": "http.request"})
+        await relay(
+            {"type": "http", "method": "GET", "path": "/", "query_string": b"", "headers": []}, receive.get, send
+        )
+
+    upstream.play(script)
+    relay = Relay(upstream.url)
+    relay.direct = True
+    asyncio.run(main())
+    return body
+
+
+@pytest.mark.parametrize("seconds", [0, 0.01])
+def test_a_direct_send_that_has_to_wait_keeps_its_place(upstream, seconds):
+    tasks = []
+
+    async def take(piece):
+        tasks.append(asyncio.current_task())
+        if piece in (b"0", b"3", b"7"):
+            await asyncio.sleep(seconds)
+
+    assert relayed_directly(upstream, take) == b"0123456789"
+    assert None in tasks
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_the_failure_of_a_direct_send_reaches_the_relays_caller(upstream, waits):
+    async def take(piece):
+        if piece and b"8" in piece:
+            await (asyncio.to_thread(int, "no number") if waits else int("no number"))
+
+    with pytest.raises(ValueError, match="no number"):
+        relayed_directly(upstream, take)

@@ -1,16 +1,19 @@
 """One HTTP/1.1 connection to the upstream server, with httptools as its parser.
 
 A general client library spends more on each piece of a body than nginx spends on relaying it, in its buffers, timers
-and layers of coroutines. Here a piece costs one call of the parser and one future.
+and layers of coroutines. Here a piece costs one call of the parser, and need not wake a task.
 """
 
 from __future__ import annotations
 
 import asyncio
-from typing import Final, cast
+import types
+from collections.abc import Awaitable, Generator
+from contextlib import closing, suppress
+from typing import Any, Final, cast
 
 from ..._extras import require
-from ..asgi.http import UpstreamError
+from ..asgi.http import Send, UpstreamError
 
 require("httptools", "serve")
 import httptools  # noqa: E402
@@ -41,7 +44,8 @@ class Connection(asyncio.Protocol):
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._idle_timeout = idle_timeout
         self._timer: asyncio.TimerHandle | None = None
-        self._waiter: asyncio.Future[None] | None = None
+        self._waiter: asyncio.Future[Awaitable[None] | None] | None = None
+        self._direct: Send | None = None
         self._waiting_since = 0.0
         self._head_bytes = 0
         self._expects_body = True
@@ -73,8 +77,13 @@ class Connection(asyncio.Protocol):
                 await self.progress()
         self._sent_whole = not unsent
 
-    def progress(self) -> asyncio.Future[None]:
-        """A future that is done when there is news: more `pieces`, the response's end or an `error`."""
+    def progress(self, direct: Send | None = None) -> asyncio.Future[Awaitable[None] | None]:
+        """A future that is done when there is news: more `pieces`, the response's end or an `error`.
+
+        With `direct`, pieces are no news: they go to it as they arrive, from outside any task. If one of those calls
+        has to wait, the future gives the rest of that call, which must be awaited before anything else is sent.
+        """
+        self._direct = direct
         if not self._reading:
             self._resume_reading()
         self._waiting_since = self._loop.time()
@@ -89,7 +98,7 @@ class Connection(asyncio.Protocol):
             self.close()
         elif not self._reading:
             self._resume_reading()  # An idle connection must notice when the server closes it.
-        self.complete, self.error = True, None  # The error's traceback would keep the request in memory.
+        self.complete, self.error, self._direct = True, None, None  # They would keep the request in memory.
 
     def close(self, error: Exception | None = None) -> None:
         """Hang up at once, which stops the server's generation. An unfinished response fails with `error`."""
@@ -98,15 +107,20 @@ class Connection(asyncio.Protocol):
         self._transport.abort()
         self._wake()
 
+    def _pause_reading(self) -> None:
+        if self._reading and not self._transport.is_closing():
+            self._reading = False
+            self._transport.pause_reading()
+
     def _resume_reading(self) -> None:
         self._reading = True
         if not self._transport.is_closing():
             self._transport.resume_reading()
 
-    def _wake(self) -> None:
+    def _wake(self, unfinished: Awaitable[None] | None = None) -> None:
         waiter, self._waiter = self._waiter, None
         if waiter and not waiter.done():
-            waiter.set_result(None)
+            waiter.set_result(unfinished)
 
     def _check_silence(self, timeout: float) -> None:
         """One timer serves a whole response. Time spent on a slow client is not the server's silence."""
@@ -133,11 +147,19 @@ class Connection(asyncio.Protocol):
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES:
                 self.close(UpstreamError(f"the upstream server's headers are over {MAX_HEAD_BYTES} bytes"))
-        if self._waiter:
-            self._wake()
-        elif self._reading and not self._transport.is_closing():  # The reader is busy, so the server must wait.
-            self._reading = False
-            self._transport.pause_reading()
+        waiter, send, pieces = self._waiter, self._direct, self.pieces
+        if waiter is None:  # The reader is busy, so the server must wait.
+            return self._pause_reading()
+        if send is None or self.complete or not pieces or waiter.done():
+            return self._wake()
+        self._waiting_since = self._loop.time()
+        message = {"type": "http.response.body", "body": b"".join(pieces), "more_body": True}
+        pieces.clear()
+        try:
+            for awaited in (steps := send(message).__await__()):
+                return self._wake(_rest_of(steps, awaited))
+        except Exception as error:
+            self.close(error)
         return None
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -179,3 +201,12 @@ class Connection(asyncio.Protocol):
     def _has_framing(self) -> bool:
         """Without it, a body ends where the connection does."""
         return any(name in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
+
+
+@types.coroutine
+def _rest_of(steps: Generator[Any, Any, None], awaited: object) -> Generator[Any, Any, None]:
+    """Go on, in a task, with a coroutine that was begun outside one and stands at the future `awaited`."""
+    with closing(steps):
+        with suppress(Exception):  # The coroutine gets it from the future as it resumes.
+            yield awaited
+        yield from steps

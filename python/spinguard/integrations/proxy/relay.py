@@ -31,6 +31,10 @@ class Relay:
 
     When upstream cannot be reached, breaks off, or sends nothing for `idle_timeout` seconds, the answer is status 502
     or 504. Once a response has begun, `UpstreamError` is raised instead.
+
+    Attributes:
+        direct: Call `send` for a stream's pieces as they arrive, outside any task, which is faster. Set it only if
+            every layer around the relay allows that: uvicorn and `GuardMiddleware` do, and anyio does not.
     """
 
     def __init__(
@@ -44,6 +48,7 @@ class Relay:
         self._reporter = reporter or Reporter()
         self._max_request_bytes = max_request_bytes
         self._shut_down = False
+        self.direct = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -101,7 +106,7 @@ class Relay:
             await connection.request(head, data, expects_body=expects_body)
             started = True
             await send(_response_start(connection))
-            last = await _relay_body(connection, send)
+            last = await _relay_body(connection, send, send if self.direct else None)
         except _ClientLeft:
             return
         except UpstreamError as error:
@@ -124,8 +129,8 @@ def _response_start(connection: Connection) -> http.Message:
     return http.with_headers(start, {b"content-length": None}) if connection.status == 304 else start
 
 
-async def _relay_body(connection: Connection, send: Send) -> bytes:
-    """Send the body as it arrives, and return its last piece. This loop runs once for each event of a stream."""
+async def _relay_body(connection: Connection, send: Send, direct: Send | None) -> bytes:
+    """Send the body as it arrives, and return its last piece."""
     pieces = connection.pieces
     while not connection.complete:
         if pieces:
@@ -134,8 +139,8 @@ async def _relay_body(connection: Connection, send: Send) -> bytes:
             await send({"type": "http.response.body", "body": piece, "more_body": True})
         elif connection.error:
             raise connection.error
-        else:
-            await connection.progress()
+        elif unfinished := await connection.progress(direct):
+            await unfinished
     last = b"".join(pieces)
     pieces.clear()
     return last

@@ -41,6 +41,7 @@ class _Server(uvicorn.Server):
             date_header=False,
         )
         super().__init__(config)
+        proxy.relay.direct = True
         self._proxy = proxy
         self._drain_seconds = drain_seconds
 
