@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -24,11 +25,12 @@ def test_neither_credentials_nor_model_text_are_logged():
         upstream.play(looping, lambda exchange: exchange.wfile.write(b"HTTP/1.1 hunter2\r\n\r\n"))
         for _ in range(2):
             assert b"hunter2" not in fetch(url, "/v1/messages?key=hunter2", headers={"authorization": "hunter2"})
-    loop, error = log
+    loop, record, error = log
     assert "loop on messages (answer), stopped" in loop
     assert "upstream_error" in error
-    assert "hunter2" not in loop + error
-    assert "check the file" not in loop
+    assert "hunter2" not in loop + record + error
+    assert "check the file" not in loop + record
+    assert json.loads(record)["ending"] == "stopped"
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,7 @@ def test_neither_credentials_nor_model_text_are_logged():
         (["--port", "70000"], "--port"),
         (["--idle-timeout", "-1"], "idle_timeout"),
         (["--max-event-bytes", "0"], "max_event_bytes"),
+        (["--records", "missing/loops.jsonl"], "missing/loops.jsonl"),
         (["--settings", "missing.json"], "missing.json"),
     ],
 )

@@ -38,8 +38,8 @@ def listens(url):
         return probe.connect_ex(("127.0.0.1", int(url.rpartition(":")[2]))) == 0
 
 
-def workers_of(child):
-    children = Path(f"/proc/{child.pid}/task/{child.pid}/children").read_text().split()
+def spawned_by(parent):
+    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
     return {int(pid) for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()}
 
 
@@ -92,8 +92,8 @@ def test_workers_share_one_set_of_metrics_which_outlives_a_worker(upstream):
     with serve(upstream, "--workers", "2") as (child, url):
         assert {fetch(url) for _ in range(20)} == {b"".join(HEALTHY)}
         assert {guarded_streams() for _ in range(10)} == {"20.0"}
-        os.kill(victim := min(workers_of(child)), signal.SIGKILL)
-        wait_until(lambda: len(workers_of(child) - {victim}) == 2)
+        os.kill(victim := min(spawned_by(child.pid)), signal.SIGKILL)
+        wait_until(lambda: len(spawned_by(child.pid) - {victim}) == 2)
         assert {fetch(url) for _ in range(20)} == {b"".join(HEALTHY)}
         assert guarded_streams() == "40.0"
 
@@ -103,6 +103,17 @@ def test_workers_do_not_outlive_a_parent_that_is_killed(upstream):
         fetch(url)
         child.kill()
         wait_until(lambda: not listens(url))
+
+
+@pytest.mark.parametrize(("workers", "ending"), [("1", signal.SIGKILL), ("2", signal.SIGTERM)])
+def test_a_large_request_is_read_by_a_helper_that_ends_with_the_proxy(upstream, workers, ending):
+    upstream.play(streams(HEALTHY))
+    with serve(upstream, "--workers", workers) as (child, url):
+        assert fetch(url, body=events.asking("chat/completions", "word " * 100_000)[1]) == b"".join(HEALTHY)
+        parents = spawned_by(child.pid) if workers == "2" else {child.pid}
+        assert sum(len(spawned_by(parent)) for parent in parents) == 1
+        child.send_signal(ending)
+        assert "Traceback" not in child.communicate(timeout=PATIENCE)[1]  # The helper too must close stderr.
 
 
 def test_workers_refuse_a_port_that_other_workers_have(upstream):

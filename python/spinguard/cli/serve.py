@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 _MAX_WORKERS = 256
 _MAX_DRAIN_SECONDS = 86_400.0
+_HELPERS = 2  # For each worker, so that one huge request does not keep the merely large ones waiting.
 _SETTINGS = ("stop_as", "request_options", "records", "record_text")
-_OPTIONS = ("shadow", "recover", "max_request_bytes", "max_event_bytes")
+_OPTIONS = ("shadow", "recover", "stop_early", "max_request_bytes", "max_event_bytes")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--shadow", action="store_true", help="only log, count and record loops")
     mode.add_argument("--recover", action="store_true", help="resume or retry a reply that loops, where that can be")
+    mode.add_argument(
+        "--stop-early", action="store_true", help="also stop replies that are not streamed, without retries"
+    )
     add_settings_arguments(parser)
+    add(
+        "--server",
+        choices=["auto", "llama-server", "vllm", "other"],
+        help="what upstream is, which decides whether --recover can resume a reply (default: tell from its replies)",
+    )
     add("--stop-as", choices=["length", "repetition", "error"], help="how a stop reads to a client (default: length)")
     add(
         "--no-request-options",
@@ -65,7 +74,8 @@ def run(args: argparse.Namespace) -> int:
     check_range("--workers", args.workers, 1, _MAX_WORKERS)
     check_range("--drain-timeout", args.drain_timeout, 0.0, _MAX_DRAIN_SECONDS)
     options = _given(args, _OPTIONS)
-    make_proxy = partial(Proxy, args.upstream, _settings(args), idle_timeout=args.idle_timeout or None, **options)
+    options.update(idle_timeout=args.idle_timeout or None, helpers=_HELPERS)
+    make_proxy = partial(Proxy, args.upstream, _settings(args), **options)
     proxy = make_proxy()  # Also for workers, so that a bad flag is an error here and now.
     with ExitStack() as stack:
         listeners = [stack.enter_context(each) for each in workers.listen(args.host, args.port, args.workers)]
@@ -79,7 +89,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _settings(args: argparse.Namespace) -> Settings:
-    return settings_from(args).replace(**_given(args, _SETTINGS))
+    settings = settings_from(args)
+    return settings.replace(policy=settings.policy.replace(**_given(args, ("server",))), **_given(args, _SETTINGS))
 
 
 def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from ...settings import Settings
 from ..asgi import GuardMiddleware, http
 from ..asgi.http import Receive, Scope, Send, UpstreamError
 from ..metrics import Metrics
+from .offload import Helpers
 from .relay import Relay
 
 require("prometheus_client", "serve")
@@ -24,7 +25,10 @@ METRICS_FOLDER: Final = "PROMETHEUS_MULTIPROC_DIR"
 
 
 class Proxy:
-    """The ASGI app behind `spinguard serve`. `options` are those of `GuardMiddleware`."""
+    """The ASGI app behind `spinguard serve`. `options` are those of `GuardMiddleware`.
+
+    With `helpers`, up to that many spawned processes read large requests, so that those do not hold up the streams.
+    """
 
     def __init__(
         self,
@@ -33,10 +37,14 @@ class Proxy:
         *,
         idle_timeout: float | None = None,
         max_request_bytes: int = http.MAX_REQUEST_BYTES,
+        helpers: int = 0,
         **options: Any,
     ) -> None:
         self.metrics = Metrics()
         self.relay = Relay(upstream, idle_timeout, max_request_bytes, self.metrics)
+        self._helpers = Helpers(helpers, self.metrics.count_faults)
+        if helpers:
+            options["offload"] = self._helpers
         self._app = GuardMiddleware(
             self.relay, settings, reporter=self.metrics, max_request_bytes=max_request_bytes, **options
         )
@@ -52,6 +60,10 @@ class Proxy:
             # The response is left unfinished, so the server breaks the connection as upstream did.
             self.relay.report(error)
         return None
+
+    def close(self) -> None:
+        """End the helper processes."""
+        self._helpers.close()
 
     def _metrics_page(self) -> bytes:
         self.metrics.count_own_faults()

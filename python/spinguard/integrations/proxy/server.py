@@ -10,7 +10,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Final
 
 from ..._extras import require
@@ -71,7 +71,8 @@ def run(proxy: Proxy, listener: socket.socket, drain_seconds: float, ready: Call
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if ready:
         ready()
-    server.run([listener])
+    with closing(proxy):
+        server.run([listener])
 
 
 def _configure_logging() -> None:
