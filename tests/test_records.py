@@ -64,11 +64,6 @@ def test_healthy_replies_are_counted_once_in_the_next_record(path):
     ]
 
 
-def test_a_servers_own_stop_has_no_kind_of_ours(path):
-    Recorder(path).write(outcome("stopped_by_server"))
-    assert read(path)[0]["detection"]["kind"] == "server"
-
-
 def test_without_a_file_the_log_gets_the_records(caplog):
     with caplog.at_level(logging.INFO, "spinguard.records"):
         Recorder().write(outcome("shadowed"))

@@ -68,11 +68,6 @@ class Outcome:
     streamed: bool = True
 
 
-def kind_of(detection: Detection, action: Action) -> str:
-    """The kind of a loop, for records and metrics. A server that stops a loop itself does not say what kind it saw."""
-    return "server" if action == "stopped_by_server" else detection.kind
-
-
 class Recorder:
     """Writes records to the end of a file, or to `logger`. Give it every guarded reply, the healthy ones too.
 
@@ -101,13 +96,14 @@ class Recorder:
             self._healthy_length += outcome.length
             return
         try:
-            self._emit([json.dumps(self._record(outcome, index)) for index in range(len(outcome.findings))])
+            # A summary goes by a reply's first record, so that is the loop at which it would have been stopped.
+            findings = sorted(outcome.findings, key=lambda finding: finding.action != "shadowed")
+            self._emit([json.dumps(self._record(outcome, finding, index)) for index, finding in enumerate(findings)])
         except Exception:
             faults.report("the record of a loop is lost", self._logger)
 
-    def _record(self, outcome: Outcome, index: int) -> dict[str, Any]:
-        finding = outcome.findings[index]
-        detection = finding.detection.to_dict() | {"kind": kind_of(finding.detection, finding.action)}
+    def _record(self, outcome: Outcome, finding: Finding, index: int) -> dict[str, Any]:
+        detection = finding.detection.to_dict()
         if not self._text:
             del detection["unit"]
         healthy = {"replies": self._healthy_replies, "length": self._healthy_length}

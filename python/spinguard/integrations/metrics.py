@@ -7,7 +7,7 @@ from typing import get_args
 from .. import faults
 from .._core import Detection
 from .._extras import require
-from ..records import Action, Outcome, kind_of
+from ..records import Action, Outcome
 from ..wire import Loop
 from .asgi.reporting import Cause, Problem, Reporter
 
@@ -55,7 +55,7 @@ class Metrics(Reporter):
 
     def loop(self, endpoint: str, loop: Loop, action: Action) -> None:
         super().loop(endpoint, loop, action)
-        self.count_loop(endpoint, loop.channel.kind, kind_of(loop.detection, action), action)
+        self.count_loop(endpoint, loop.channel.kind, loop.detection.kind, action)
 
     def tool_loop(self, endpoint: str, detection: Detection, action: Action) -> None:
         super().tool_loop(endpoint, detection, action)

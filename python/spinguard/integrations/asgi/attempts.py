@@ -110,7 +110,10 @@ class Attempts:
 
     def report(self, loop: Loop, action: Action) -> None:
         action = "stopped_by_server" if loop.by_server and action != "retried" else action
-        self._findings.append(Finding(loop.channel.kind, loop.detection, action, self._length(), loop.channel.choice))
+        at = self._length()
+        if self._is_whole and self.reply:  # As a stream, it would have shown the loop before the rest of that text.
+            at -= max(0, len(self.reply.text_of(loop)) - loop.detection.end)
+        self._findings.append(Finding(loop.channel.kind, loop.detection, action, at, loop.channel.choice))
         self._reporter.loop(self.protocol.name, loop, action)
 
     def estimate(self, reply: Reply) -> Usage:
