@@ -103,7 +103,7 @@ async def measure(args, start_relay, healthy, looping=None):
 
 async def main(args):
     healthy = rig.healthy_streams(args.endpoint, args.events, args.channel)
-    relays = {"nginx": rig.nginx, "proxy": rig.proxy, "--recover": lambda upstream: rig.proxy(upstream, "--recover")}
+    relays = rig.relays()
     rounds = []
     for _ in range(args.rounds):
         results = {name: await measure(args, start_relay, healthy) for name, start_relay in relays.items()}

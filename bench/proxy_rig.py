@@ -91,9 +91,9 @@ class Server:
                 found += map(int, children.read_text().split())
         return found
 
-    def cpu_seconds(self):
+    def cpu_seconds(self, pids=None):
         """User and system time. The kernel keeps it in nanoseconds here, and only in ticks in /proc/PID/stat."""
-        threads = [path for pid in self.pids() for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
+        threads = [path for pid in pids or self.pids() for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
         return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
     def open_files(self):
@@ -137,3 +137,12 @@ def proxy(upstream, *flags):
             servers.fetch(server.url, "/spinguard/health", None, method="GET")
             yield server
         assert "ERROR" not in log.read_text(), log.read_text()
+
+
+def relays(*flags):
+    """What the benchmarks compare, by name. Each takes the upstream's URL."""
+    return {
+        "nginx": nginx,
+        "proxy": lambda upstream: proxy(upstream, *flags),
+        "--recover": lambda upstream: proxy(upstream, "--recover", *flags),
+    }
