@@ -10,9 +10,10 @@ import anthropic
 import httpx2
 import openai
 
-from spinguard import guarded
-from spinguard.wire import sse
-from spinguard.wire.filter import EventFilter
+from spinguard import guarded, protocols
+from spinguard.streams import EventFilter, FrameFilter
+from spinguard.wire import Reply
+from spinguard.wire.framing import MAX_EVENT_BYTES
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import clients, events
@@ -42,9 +43,9 @@ def sdk_for(endpoint, frames):
 
 
 def run_filter(endpoint, chunks):
-    stream = EventFilter(endpoint)
+    stream = FrameFilter(EventFilter(protocols.named(endpoint), protocols.Ask(), Reply(keep_text=False)))
     for chunk in chunks:
-        if not stream.skim(chunk):
+        if not (stream.skim(chunk) or stream.overflowed):
             stream.feed(chunk)
 
 
@@ -86,7 +87,7 @@ def main():
         print(f"{'str':17}{name:9}{len(pieces):7}{'':8}{seconds / len(pieces) * 1e6:9.2f}")
 
     print("\nthe filter at its limits: CPU-seconds and peak MB of Python objects")
-    for size in (sse.MAX_EVENT_BYTES // 10, sse.MAX_EVENT_BYTES - 1000):
+    for size in (MAX_EVENT_BYTES // 10, MAX_EVENT_BYTES - 1000):
         event = events.frames([events.chunk({"content": Writer().prose(size)})])[0]
         shapes = {
             "one event, in 1 KB chunks": events.pieces(event, 1000),

@@ -6,6 +6,7 @@ that cannot read as success, and gives the same result however the stream is cut
 
 import itertools
 import json
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -13,56 +14,66 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["spinguard"]):
-    from spinguard import Config
-    from spinguard.wire import End, read, sse
-    from spinguard.wire.filter import EventFilter
+    from spinguard import Config, protocols
+    from spinguard.streams import EventFilter, FrameFilter
+    from spinguard.wire import End, Failure, Reply, Usage
+    from spinguard.wire.framing import MAX_EVENT_BYTES, Splitter, parse
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import events
 
 CONFIG = Config.preset("pi-no-spin", min_repeats=3)  # So that short inputs loop.
-HEADER = 3  # Bytes that choose the endpoint, the limit and the cuts.
+HEADER = 3  # Bytes that choose the protocol, the limit and the cuts.
+# The time of a stop, and the numbers of its events after a server has skipped some, may differ.
+CLOCK = re.compile(rb'"created_at":"[^"]*"|"sequence_number":-?\w+')
 VALUES = [None, True, 0, 1, -1, 1e999, 10**30, "", "stop", "repetition", "abcd" * 3, "\ud800", [], [None], {}, [{}]]
 
 
-class ParsingFilter(EventFilter):
-    def _learn(self, piece, deltas):
-        pass
+class ParsingFilter(FrameFilter):
+    def skim(self, chunk):
+        return False
 
 
-def run(kind, endpoint, limit, chunks):
-    loops = []
-    stream = kind(endpoint, CONFIG, loops.append, limit)
-    output = b"".join(chunk if stream.skim(chunk) else stream.feed(chunk) for chunk in chunks) + stream.end()
-    assert not stream.watcher.faulted
-    return output, loops, stream
+def protocol_of(data):
+    return protocols.PROTOCOLS[data[0] % len(protocols.PROTOCOLS)]
+
+
+def run(kind, protocol, limit, chunks):
+    """What the client gets, the loops, and the filter."""
+    judge = EventFilter(protocol, protocols.Ask(wants_usage=True), Reply(CONFIG), keep=True)
+    stream, output = kind(judge, limit), b""
+    for chunk in chunks:
+        if not (judge.over or stream.overflowed):
+            output += chunk if stream.skim(chunk) else stream.feed(chunk)
+    output += b"" if stream.overflowed else stream.end()
+    assert not judge.reply.faulted
+    json.dumps(judge.transcript.whole())
+    return output + (stream.close(Usage(1, 1)) if judge.over else b""), judge.stops, stream
 
 
 def check(data):
     if len(data) < HEADER:
         return
-    endpoint = events.ENDPOINTS[data[0] % 4]
-    limit = 100 + data[1] if data[1] >= 200 else sse.MAX_EVENT_BYTES
-    body = data[HEADER:]
-    output, loops, stream = run(ParsingFilter, endpoint, limit, [body])
-    if not stream.stopped:
+    protocol, body = protocol_of(data), data[HEADER:]
+    framing, limit = protocol.framing, 100 + data[1] if data[1] >= 200 else MAX_EVENT_BYTES
+    output, stops, stream = run(ParsingFilter, protocol, limit, [body])
+    if not (stops or stream.overflowed):
         assert output == body
-    elif loops and not stream.overflowed:
-        splitter = sse.Splitter()
-        last = [sse.parse(sse.data_of(piece)) for piece in splitter.feed(output)][-2:]
-        reasons = {delta.reason for event in last for delta in read(event) if isinstance(delta, End)}
+    elif stream.events.over:
+        splitter = Splitter(framing)
+        deltas = [delta for piece in splitter.feed(output) for delta in protocol.read(parse(framing.data_of(piece)))]
         assert not splitter.held
-        assert reasons & {"repetition", "max_tokens", "incomplete"}
-    by_event = [piece + b"\n\n" for piece in body.split(b"\n\n")]
-    by_event[-1] = by_event[-1][:-2]
+        assert any(isinstance(each, Failure) or (isinstance(each, End) and each.cut) for each in deltas)
+    by_event = [piece + framing.separator for piece in body.split(framing.separator)]
+    by_event[-1] = by_event[-1].removesuffix(framing.separator)
     for chunks in (by_event, events.pieces(body, 1 + data[2])):
-        cut_output, cut_loops, cut_stream = run(EventFilter, endpoint, limit, chunks)
+        cut_output, cut_stops, cut_stream = run(FrameFilter, protocol, limit, chunks)
         # Where a cut parts CR from LF, the LF may fall on either side of a stop, or of the limit.
         if b"\r" not in body:
-            assert (cut_output, cut_loops) == (output, loops)
-        elif limit == sse.MAX_EVENT_BYTES:
-            assert cut_loops == loops
-        assert cut_stream.stopped or cut_output == body
+            assert (CLOCK.sub(b"", cut_output), cut_stops) == (CLOCK.sub(b"", output), stops)
+        elif limit == MAX_EVENT_BYTES:
+            assert cut_stops == stops
+        assert cut_stops or cut_stream.overflowed or cut_output == body
 
 
 def slots(node):
@@ -74,10 +85,11 @@ def slots(node):
 
 def mutate(data, max_size, seed):
     """Byte mutations seldom leave JSON valid, so every other one repeats an event, or changes one value in it."""
-    lines = data[HEADER:].split(b"\n\n")
+    framing = protocol_of(data or b"0").framing
+    lines = data[HEADER:].split(framing.separator)
     seed, way = divmod(seed, 4)
     seed, index = divmod(seed, len(lines))
-    event = sse.parse(sse.data_of(lines[index]))
+    event = parse(framing.data_of(lines[index]))
     if way < 2 or not event:
         return atheris.Mutate(data, max_size)
     if way == 2:
@@ -87,14 +99,15 @@ def mutate(data, max_size, seed):
         seed, place = divmod(seed, len(places))
         node, key = places[place]
         node[key] = VALUES[seed % len(VALUES)]
-        lines[index] = b"data: " + json.dumps(event).encode()
-    return (data[:HEADER] + b"\n\n".join(lines))[:max_size]
+        lines[index] = framing.frame(json.dumps(event).encode()).rstrip()
+    return (data[:HEADER] + framing.separator.join(lines))[:max_size]
 
 
 def write_seeds(folder):
     for (endpoint, channel), text in itertools.product(events.CHANNELS, ["Hello, 北京!", "So " + "abcd" * 4]):
-        stream = b"".join(events.frames(events.stream(endpoint, [(channel, text)], size=5)))
-        header = bytes([events.ENDPOINTS.index(endpoint), 0, 40])
+        said = json.dumps({"a": text}) if channel == "tool" else text
+        stream = b"".join(events.frames(events.stream(endpoint, [(channel, said)], size=5)))
+        header = bytes([protocols.PROTOCOLS.index(protocols.named(endpoint)), 0, 40])
         (folder / f"{header[0]}-{channel}-{len(text)}").write_bytes(header + stream)
 
 

@@ -8,6 +8,17 @@
 namespace spinguard::bindings {
 namespace {
 
+bool is_equal(PyObject* first, PyObject* second) {
+    if (first == second) {
+        return true;
+    }
+    if (Py_TYPE(first) != Py_TYPE(second)) {
+        return false;
+    }
+    return PyUnicode_CheckExact(first) ? PyUnicode_Compare(first, second) == 0
+                                       : py::handle(first).equal(py::handle(second));
+}
+
 class Matcher {
 public:
     // A pattern is as deep as the event that it was learnt from, which Python has bounded.
@@ -28,7 +39,7 @@ public:
         if (PyTuple_CheckExact(pattern)) {
             return matches_object(pattern, value);
         }
-        return Py_TYPE(pattern) == Py_TYPE(value) && py::handle(pattern).equal(py::handle(value));
+        return is_equal(pattern, value);
     }
 
     [[nodiscard]] py::object text() const { return text_ ? text_ : py::none(); }
@@ -40,9 +51,18 @@ private:
         }
         PyObject* key = nullptr;
         PyObject* expected = nullptr;
-        for (Py_ssize_t position = 0; PyDict_Next(pattern, &position, &key, &expected) != 0;) {
-            const auto item = py::reinterpret_borrow<py::object>(PyDict_GetItem(value, key));
-            if (!item || !matches(expected, item.ptr())) {
+        PyObject* found_key = nullptr;
+        PyObject* found = nullptr;
+        // A server writes the keys of like events in one order, and walking both dicts is faster than looking each up.
+        for (Py_ssize_t position = 0, found_at = 0; PyDict_Next(pattern, &position, &key, &expected) != 0;) {
+            if (PyDict_Next(value, &found_at, &found_key, &found) == 0) {
+                return false;
+            }
+            if (key == found_key && expected == found) {
+                continue;
+            }
+            const auto item = py::reinterpret_borrow<py::object>(found);
+            if (!is_equal(key, found_key) || !matches(expected, item.ptr())) {
                 return false;
             }
         }
@@ -86,7 +106,7 @@ private:
             text_ = py::reinterpret_borrow<py::object>(value);
             return true;
         }
-        return text_.equal(py::handle(value));
+        return is_equal(text_.ptr(), value);
     }
 
     py::object text_;

@@ -1,13 +1,15 @@
 """A real model on llama-server. Run with .ci/hosts/llama.sh."""
 
+import json
+
 import pytest
 
 from spinguard import LoopError, Policy, Settings, guarded
 from support.clients import call, client, text_of
 from support.docs import examples
-from support.events import ENDPOINTS
+from support.events import ENDPOINTS, asking
 from support.llama import THINKING, llama_server, seconds_until_idle
-from support.servers import proxy_process
+from support.servers import fetch, proxy_process
 
 CHAT = "chat/completions"
 LOOPS = dict.fromkeys(ENDPOINTS, "Write a long poem about the sea.") | {"completions": "The cat sat on the mat."}
@@ -28,7 +30,7 @@ def proxy(llama):
 @pytest.fixture
 def recover(tmp_path):
     """The flags for one retry."""
-    Settings(policy=Policy(steers=1, compactions=0)).save(tmp_path / "settings.json")
+    Settings(policy=Policy(resumes=0, steers=1, compactions=0)).save(tmp_path / "settings.json")
     return "--recover", "--settings", tmp_path / "settings.json"
 
 
@@ -63,15 +65,42 @@ def test_a_good_answer_is_the_same_through_the_proxy(llama, proxy, endpoint):
     assert direct == proxied != ""
 
 
-def test_recovery_returns_a_whole_completion_like_the_servers_own(llama, recover):
-    def ask(url, prompt):
-        messages = [{"role": "user", "content": prompt}]
-        return client(url, CHAT).chat.completions.create(model="smol", messages=messages, max_tokens=600)
+def steady(value):
+    """A reply with its ids and clocks reduced to their types."""
+    if isinstance(value, dict):
+        varies = {"created", "created_at", "completed_at", "timings"} | ({"id"} if "logprob" not in value else set())
+        return {key: type(item) if key in varies else steady(item) for key, item in value.items()}
+    return [steady(item) for item in value] if isinstance(value, list) else value
 
+
+def whole_requests():
+    question = "What is the capital of France?"
+    for endpoint in ENDPOINTS:
+        path, body = asking(endpoint, question, stream=False)
+        body["max_output_tokens" if endpoint == "responses" else "max_tokens"] = 12
+        yield path, body
+        if "messages" in body:
+            yield path, {**body, "messages": [*body["messages"], {"role": "assistant", "content": "It is"}]}
+        if endpoint == CHAT:
+            yield path, {**body, "logprobs": True, "top_logprobs": 2}
+            yield path, {**body, "stop": ["is"]}
+            yield path, {**body, "response_format": {"type": "json_object"}}
+        if endpoint == "completions":
+            yield path, {**body, "logprobs": 2}
+
+
+@pytest.mark.parametrize("flags", [[], THINKING], ids=["plain", "thinking"])
+def test_a_healthy_whole_reply_under_recovery_equals_the_servers_own(flags):
+    with llama_server(*flags) as llama, proxy_process(llama, "--recover") as url:
+        direct, proxied = ([steady(json.loads(fetch(at, *each))) for each in whole_requests()] for at in (llama, url))
+    assert proxied == direct
+
+
+def test_a_whole_reply_that_loops_is_retried(llama, recover):
+    path, body = asking(CHAT, LOOPS[CHAT], stream=False)
     with proxy_process(llama, *recover) as url:
-        direct, proxied = (ask(each, "What is the capital of France?") for each in (llama, url))
-        assert (proxied.choices, proxied.usage) == (direct.choices, direct.usage)
-        assert ask(url, LOOPS[CHAT]).spinguard["aborted_attempts"][0]["characters"] > 0
+        reply = json.loads(fetch(url, path, {**body, "max_tokens": 600}))
+    assert reply["spinguard"]["aborted_attempts"][0]["characters"] > 0
     assert_slot_is_freed(llama)
 
 

@@ -61,7 +61,7 @@ class MessagesTranscript(Transcript):
         for index in sorted(self._blocks):
             block = joined(self._blocks[index])
             if arguments := block.pop("partial_json", ""):
-                block["input"] = parse(arguments) or {}
+                block["input"] = parse(json_text(arguments)) or {}
             content.append(block)
         return {"type": "message", "role": "assistant", **self._message, "content": content}
 

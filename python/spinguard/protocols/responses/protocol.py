@@ -84,7 +84,8 @@ class ResponsesTranscript(Transcript):
 
     def whole(self) -> Json:
         if self._is_over and self._response.get("output"):
-            return self._response
+            is_llama_server = not self._next and self._response.get("status") == "completed"  # It sends no indexes.
+            return _with_whole_fields(self._response) if is_llama_server else self._response
         output = [self._item(key, "incomplete") for key in self._items]
         return {**_REQUIRED, "tool_choice": "auto", "tools": [], **self._response, "output": output}
 
@@ -234,6 +235,12 @@ class Responses(Protocol):
         response = {**response, "status": "completed", "output": [events[-1]["item"]], "usage": _usage(Usage())}
         events.append({"type": "response.completed", "response": response, MARKER: marker})
         return [{**event, "sequence_number": number} for number, event in enumerate(events)]
+
+
+def _with_whole_fields(response: Json) -> Json:
+    """The response with what llama-server sends only in a whole one."""
+    output = [{"status": "completed", **item} for item in objects(response, "output")]
+    return {"completed_at": int(time.time()), **response, "output": output}
 
 
 def _stem(kind: str) -> str:
