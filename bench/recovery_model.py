@@ -6,6 +6,7 @@ import threading
 import urllib.request
 
 MAX_TOKENS = 1536
+BUILD = "b0-0"  # The form by which spinguard knows llama-server. The cache does not keep the real one.
 
 
 def _prompts(tasks, themes, kinds):
@@ -57,20 +58,20 @@ class CutShort(Exception):
 class Model:
     """Greedy unless a request says otherwise. A reply is a list of [text, finish reason, tokens out, tokens in]."""
 
-    def __init__(self, url, name, cache):
+    def __init__(self, url, name, cache, seed=1):
         self.url, self.name, self.cache = f"{url}/v1/chat/completions", name, cache
         self.replies = dict(map(json.loads, cache.read_text().splitlines())) if cache.exists() else {}
+        self.seed = seed
         self.lock = threading.Lock()
 
     def stream(self, messages, sampling, seen):
         """Yield chat chunks, and append to `seen` the rows that they were made from."""
-        request = {"messages": messages, "temperature": 0, "seed": 1, "max_tokens": MAX_TOKENS}
-        request |= {**sampling, **sampling.get("extra_body", {})}
-        request.pop("extra_body", None)
+        request = {"messages": messages, "temperature": 0, "max_tokens": MAX_TOKENS, **sampling}
+        request |= {"seed": self.seed} if request["temperature"] else {}
         key = hashlib.sha256(json.dumps([self.name, request], sort_keys=True).encode()).hexdigest()
         for row in self._saved(key) if key in self.replies else self._generated(key, request):
             seen.append(row)
-            yield {"choices": [{"delta": {"content": row[0]}, "finish_reason": row[1]}]}
+            yield {"system_fingerprint": BUILD, "choices": [{"delta": {"content": row[0]}, "finish_reason": row[1]}]}
 
     def _saved(self, key):
         yield from self.replies[key]

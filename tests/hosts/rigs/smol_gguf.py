@@ -1,6 +1,8 @@
 """Convert SmolLM2-135M-Instruct, a small model that loops readily, to a Q8_0 GGUF file.
 
-Usage: python smol_gguf.py OUTPUT.gguf (needs gguf, huggingface_hub and safetensors)
+Usage: python smol_gguf.py OUTPUT.gguf [MODEL] (needs gguf, huggingface_hub and safetensors)
+
+MODEL may name another size, such as HuggingFaceTB/SmolLM2-360M-Instruct.
 """
 
 import json
@@ -63,8 +65,8 @@ def add_weights(writer, config, weights):
             writer.add_tensor(name, gguf.quantize(values, WRITTEN), raw_dtype=WRITTEN)
 
 
-def main(output):
-    folder = Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
+def main(output, model=MODEL):
+    folder = Path(snapshot_download(model, allow_patterns=["*.json", "model.safetensors"]))
     config, tokenizer, tokenizer_config = (
         json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "tokenizer", "tokenizer_config")
     )
@@ -80,4 +82,4 @@ def main(output):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
