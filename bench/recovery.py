@@ -7,6 +7,7 @@ Every request is saved in the cache, so that policies share identical requests a
 """
 
 import argparse
+import itertools
 import json
 import logging
 import statistics
@@ -48,15 +49,10 @@ def trial(model, prompt, settings, max_attempts=None):
     return {"prompt": prompt, "ending": ending, "text": text, "attempts": len(attempts), "out": written, "in": read}
 
 
-def looping_prompts(model, prompts, count, pool, batch):
-    """The first `count` prompts that repeat until the token limit, and how many were tried to find them."""
-    looping = []
-    for start in range(0, len(prompts), batch):
-        rows = pool.map(lambda prompt: trial(model, prompt, ARMS["no guard"]()), prompts[start : start + batch])
-        looping += [row["prompt"] for row in rows if row["ending"] == "runaway"]
-        if len(looping) >= count:
-            return looping[:count], prompts.index(looping[count - 1]) + 1
-    return looping, len(prompts)
+def looping_prompts(model, prompts, count, pool):
+    """The first `count` prompts that repeat until the token limit. Dropping the map cancels the rest."""
+    rows = pool.map(lambda prompt: trial(model, prompt, ARMS["no guard"]()), prompts)
+    return list(itertools.islice((row["prompt"] for row in rows if row["ending"] == "runaway"), count))
 
 
 def summary(name, rows):
@@ -69,7 +65,8 @@ def summary(name, rows):
 def measure(args):
     model, results = Model(args.url, args.model, args.cache, args.seed), {}
     with ThreadPoolExecutor(args.slots) as pool:
-        prompts, tried = looping_prompts(model, PROMPTS[args.prompts], args.count, pool, 2 * args.slots)
+        prompts = looping_prompts(model, PROMPTS[args.prompts], args.count, pool)
+        tried = PROMPTS[args.prompts].index(prompts[-1]) + 1
         print(f"{len(prompts)} of the first {tried} prompts run away\n")
         print("| policy |", " | ".join(ENDINGS), "| attempts | tokens out | tokens in | answer characters |")
         for name in args.arms:

@@ -95,7 +95,7 @@ def test_any_history_stays_valid_and_keeps_the_users_words_and_its_calls(form, d
         assert text.count(mark) == json.dumps(history).count(mark)
     assert ("web_search" in text) == ("web_search" in json.dumps(history))
     assert result[-1].get("role") not in ("assistant", "model")
-    assert text.count(UNIT * 3) == "".join(said).count(UNIT * 3)
+    assert UNIT * 3 not in text
     again = compact([*result, *form.reply("Ok."), form.user("More.")], 1000)
     form.check(again, result)
     assert all(item in json.dumps(again) for item in said + calls)
@@ -190,3 +190,24 @@ def test_sdk_objects_in_the_history_stay_as_they_are():
     history = [TASK, ChatCompletionMessage(**call), result, *anthropic_step(["call_2_"], "", "ok")]
     history[3]["content"] = [ToolUseBlock(**history[3]["content"][0])]
     assert compact(history) == history
+
+
+def test_a_server_tool_keeps_the_result_that_came_in_the_next_reply():
+    form = FORMATS["messages"]
+    use, found, text = form.reply(prose(0, 3000), extra="hosted")[0]["content"]
+    paused = [{"role": "assistant", "content": [use]}, {"role": "assistant", "content": [found, text]}]
+    first, second = compact([TASK, *paused, form.user("And?"), *form.reply("No more."), TASK], 1000)[1:3]
+    assert (first["content"], second["content"][0]) == ([use], found)
+
+
+def test_records_that_look_like_a_loop_survive_the_next_compaction():
+    history = long_history(chat_step, 200)
+    for _ in range(3):
+        history = compact([*history, {"role": "assistant", "content": "Ok."}, TASK], 1000)
+    assert [int(number) for number in re.findall(r"step (\d+)\.", json.dumps(history))] == list(range(200))
+
+
+def test_a_history_of_bare_texts_and_pairs_keeps_the_users_words():
+    result = compact([("system", "Be brief."), "Hi.", ("ai", prose(0, 9000)), ("human", "More."), ("ai", "No."), "Why?"], 1000)
+    assert result == [("system", "Be brief."), "Hi.", result[2], ("human", "More."), ("ai", "No."), "Why?"]
+    assert size(result) <= 1000

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from spinguard import Config, Settings, StreamGuard, Supervisor
+from spinguard import Config, Settings, StreamGuard, Supervisor, detect
 from spinguard.protocols import for_history
 from spinguard.recovery.repeats import without_looped_reasoning
 from support.histories import FORMATS, Call, prose
@@ -80,3 +80,16 @@ def test_recover_cuts_from_the_first_attempt_and_says_so(settings, is_cut):
     done = run_sync(model, history, supervisor=Supervisor(settings))[-1]
     assert model.requests == [done.messages]
     assert done.shortened == (done.messages != history) == is_cut
+
+
+def test_a_thought_may_copy_the_repetition_that_the_user_gave():
+    log = "retrying the connection to the database\n" * 40
+    thought = {"role": "assistant", "content": "Forty.", "reasoning": f"The log says:\n{log}{ANSWER}"}
+    assert cut([{"role": "user", "content": f"Count the lines:\n{log}"}, thought])[1] is thought
+    assert cut([{"role": "user", "content": "Go."}, thought])[1] is not thought
+
+
+def test_a_signed_thought_goes_only_if_a_guard_would_have_stopped_it():
+    copies = next(n for n in range(2, 99) if detect(UNIT * n))
+    history = conversation(FORMATS["messages"], UNIT * (copies - 1))
+    assert cut(history) == history

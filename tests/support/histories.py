@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
+CHANT = "Never touch the backups. " * 150
 PICTURE = "iVBORw0K" * 2000
 
 
@@ -216,7 +217,7 @@ def histories(draw, form, loop):
         return draw(st.sampled_from(["", "", loop, None, None])) or prose(len(messages), draw(lengths))
 
     def user_text():
-        said.append(f"User {len(said)} says {draw(st.sampled_from([loop, 'no.', prose(len(said), 3000)]))}")
+        said.append(f"User {len(said)} says {draw(st.sampled_from([CHANT, 'no.', prose(len(said), 3000)]))}")
         return said[-1]
 
     def reply(count):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
-from spinguard.analysis import analyze
+from spinguard.analysis import Report, analyze
 from spinguard.config import Config
 from spinguard.protocols.conversation import Message, Part, replaced
 from spinguard.protocols.history import History
@@ -37,14 +38,15 @@ def without_looped_reasoning(history: History, messages: Sequence[Any], config: 
     Signed reasoning cannot be cut, so a looped block goes whole. So does an unsigned one beside signed ones, which is
     what a client keeps of an attempt that was stopped.
     """
-    config, result = keener(config), []
+    result: list[Any] = []
+    judge = _Judge(history, messages, config)
     detach = False
     for message in map(history.read, messages):
         raw = message.raw
         if message.role != "assistant":
             detach = False
         else:
-            raw = _without_repeats(history, message, config)
+            raw = _without_repeats(history, message, judge)
             if raw is None:
                 detach = True
                 if history.ALTERNATES:
@@ -67,10 +69,23 @@ def without_void_signatures(history: History, before: Sequence[Any], after: list
     return result
 
 
-def _without_repeats(history: History, message: Message, config: Config) -> Any | None:
+class _Judge:
+    """Finds the loops of a thought. Repetition that the conversation shows or asks for is none."""
+
+    def __init__(self, history: History, messages: Sequence[Any], config: Config | None) -> None:
+        self._config = config
+        self._keener = cache(lambda: keener(config))
+        self._prompt = cache(lambda: history.prompt(history.with_messages({}, list(messages))))
+
+    def report(self, thought: str, is_signed: bool) -> Report:
+        """A server signs a thought at its end, so a signed one was not stopped, and dropping it costs the most."""
+        return analyze(thought, self._config if is_signed else self._keener(), self._prompt)
+
+
+def _without_repeats(history: History, message: Message, judge: _Judge) -> Any | None:
     raw, looped = message.raw, []
     for part, thought, rest in _thoughts(message.parts):
-        if (report := analyze(thought, config)).loops:
+        if (report := judge.report(thought, bool(part.seal))).loops:
             if part.seal or (part.kind == "reasoning" and history.SIGNS_REASONING):
                 looped.append(part)
             else:

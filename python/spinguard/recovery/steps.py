@@ -33,9 +33,13 @@ class Step:
 
     @property
     def is_removable(self) -> bool:
-        """Whether a record can stand for it: it is a reply, its calls are finished, and it has nothing opaque."""
+        """Whether a record can stand for it: it is a reply, its calls and results pair up, and it has nothing opaque.
+
+        A tool that the server runs may have its result in the next reply.
+        """
+        results = sum(len(message.of("result")) for message in self.messages)
         opaque = any(message.of("other") for message in self.messages if message.role == "assistant")
-        return self.is_reply and not opaque and all(result for _, result in self.calls)
+        return self.is_reply and not opaque and results == len(self.calls) and all(result for _, result in self.calls)
 
     def whole(self) -> list[Any]:
         return [message.raw for message in self.messages]
