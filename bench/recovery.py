@@ -14,10 +14,9 @@ import statistics
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import spinguard
 from recovery_judge import verdict
 from recovery_model import PROMPTS, CutShort, Model
-
-import spinguard
 from spinguard import Policy, Settings
 
 ENDINGS = ["finished", "gave up", "runaway", "repetitive", "cut", "too short"]

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import (
     AIMessage,
+    AIMessageChunk,
     BaseMessage,
     HumanMessage,
     SystemMessage,
@@ -25,7 +26,9 @@ CALL = {"id": "1", "name": "read", "args": {"path": "x"}}
 ASKED = [SystemMessage("Be brief."), HumanMessage("Which port?")]
 
 
-@pytest.mark.parametrize("form", [lambda message: message, lambda message: message.model_dump()], ids=["object", "dict"])
+@pytest.mark.parametrize(
+    "form", [lambda message: message, lambda message: message.model_dump()], ids=["object", "dict"]
+)
 def test_it_is_read_with_a_call_once_though_the_content_repeats_it(form):
     content = [{"type": "thinking", "thinking": "Hm."}, {"type": "tool_use", "id": "1", "name": "read", "input": {}}]
     messages = list(map(form, [*ASKED, AIMessage(content, tool_calls=[CALL]), ToolMessage("8080", tool_call_id="1")]))
@@ -70,3 +73,12 @@ def test_a_looped_thought_does_not_come_back(reply):
     run_sync(model := Model(ANSWER), [*ASKED, reply, HumanMessage("Sure?")])
     sent = model.requests[0][2]
     assert (sent.text, sent.model_dump_json().count(UNIT.strip()) <= 2) == ("Done.", True)
+
+
+def test_the_reply_is_a_message_with_its_signature_and_its_calls():
+    blocks = [{"thinking": "H"}, {"thinking": "m"}, {"thinking": "m"}, {"thinking": "."}, {"signature": "s"}]
+    chunks = [AIMessageChunk([{"type": "thinking", "index": 0, **block}]) for block in blocks]
+    chunks.append(AIMessageChunk("", tool_call_chunks=[{**CALL, "args": json.dumps(CALL["args"]), "index": 1}]))
+    message = run_sync(Model(chunks), ASKED)[-1].message
+    assert (type(message), message.tool_calls) == (AIMessage, [{**CALL, "type": "tool_call"}])
+    assert message.content == [{"type": "thinking", "index": 0, "thinking": "Hmm.", "signature": "s"}]

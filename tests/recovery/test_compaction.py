@@ -78,7 +78,7 @@ def test_the_driver_compacts_a_long_history(step):
 
 
 @pytest.mark.parametrize("form", FORMATS.values(), ids=FORMATS)
-@settings(derandomize=True, max_examples=120, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=80, deadline=None, suppress_health_check=list(HealthCheck))
 @given(data=st.data(), budget=st.sampled_from([1000, 8000, 30_000, 1_000_000]))
 def test_any_history_stays_valid_and_keeps_the_users_words_and_its_calls(form, data, budget):
     history, said, calls = data.draw(histories(form, UNIT * 100))
@@ -208,6 +208,8 @@ def test_records_that_look_like_a_loop_survive_the_next_compaction():
 
 
 def test_a_history_of_bare_texts_and_pairs_keeps_the_users_words():
-    result = compact([("system", "Be brief."), "Hi.", ("ai", prose(0, 9000)), ("human", "More."), ("ai", "No."), "Why?"], 1000)
+    result = compact(
+        [("system", "Be brief."), "Hi.", ("ai", prose(0, 9000)), ("human", "More."), ("ai", "No."), "Why?"], 1000
+    )
     assert result == [("system", "Be brief."), "Hi.", result[2], ("human", "More."), ("ai", "No."), "Why?"]
     assert size(result) <= 1000

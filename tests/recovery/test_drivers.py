@@ -5,8 +5,10 @@ import json
 
 import pytest
 
-from spinguard import Compact, Config, LoopError, Policy, Settings, Steer, Supervisor, arecover, recover
+from spinguard import Compact, Config, LoopError, Policy, Settings, Steer, Supervisor, arecover, protocols, recover
 from spinguard.recovery import Chunk, Done, Retry, ToolCall
+from support import events as wire
+from support.histories import FORMATS, Call
 from support.scripted import ANSWER, LOOP, QUESTION, UNIT, Model, pieces, run_async, run_sync
 
 EXACT = Config.preset("pi-no-spin")
@@ -227,6 +229,58 @@ def test_a_bad_argument_is_named_at_the_call(driver, bad):
 def test_a_reply_that_is_no_stream_is_refused(run):
     with pytest.raises(TypeError, match="stream=True"):
         run(lambda messages: {"choices": []})
+
+
+@pytest.mark.parametrize("item", [{"token": "Hello"}, 7, ("Hello",), object()])
+def test_items_that_cannot_be_read_are_refused_at_the_first(run, item):
+    model = Model([item] * 100)
+    with pytest.raises(TypeError, match="cannot read a stream of"):
+        run(model)
+    assert (model.sent, model.open) == (1, 0)
+
+
+def test_a_retry_that_is_refused_in_every_form_gives_up(run):
+    refusal = type("Refused", (Exception,), {"status_code": 400})()
+    model = Model(LOOP, [refusal])
+    with pytest.raises(LoopError, match="refused the retry") as raised:
+        run(model)
+    assert (raised.value.__cause__, model.sampling) == (refusal, [{}, {"temperature": 1.0}, {}])
+    assert raised.value.text.startswith("Here is the plan")
+
+
+def test_a_server_that_takes_no_user_message_after_a_result_gets_the_steer_in_the_result(run):
+    history, accepting = (
+        [*QUESTION, *FORMATS["chat"].reply("", calls=[Call("1", "ls", {}, "a.py")])],
+        Model(LOOP, ANSWER),
+    )
+
+    def generate(messages, **sampling):
+        if messages[-1]["role"] == "user":
+            raise type("Refused", (Exception,), {"status_code": 400})()
+        return accepting(messages, **sampling)
+
+    assert run(generate, history)[-1].messages == history
+    assert accepting.requests[1][-1]["content"].startswith("a.py\n\nYour last reply was stopped")
+
+
+@pytest.mark.parametrize("protocol", wire.CONVERSATIONS)
+def test_the_message_goes_on_with_the_history_in_its_protocol(run, protocol):
+    parts = [("reasoning", "Hm, hm and hm."), ("answer", ANSWER), ("tool", wire.ARGUMENTS)]
+    history = protocols.named(protocol).history
+    asked = history.messages(wire.asking(protocol)[1])
+    done = run(Model(wire.looping(protocol, size=500), wire.stream(protocol, parts)), asked)[-1]
+    assert done.messages == asked
+    reply = history.conversation(done.message if protocol == "responses" else [done.message])
+    said = [(part.kind, part.text) for message in reply for part in message.parts if message.role == "assistant"]
+    assert said == [("reasoning", parts[0][1]), ("text", ANSWER), ("call", wire.ARGUMENTS)]
+
+
+def test_the_message_holds_the_signature(run):
+    signed = wire.messages([("reasoning", "Hm."), ("answer", ANSWER)])
+    end = next(index for index, event in enumerate(signed) if event["type"] == "content_block_stop")
+    delta = {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "sealed"}}
+    message = run(Model([*signed[:end], delta, *signed[end:]]))[-1].message
+    assert message["content"][0] == {"type": "thinking", "thinking": "Hm.", "signature": "sealed"}
 
 
 def test_recover_refuses_an_async_stream():

@@ -82,14 +82,25 @@ def test_recover_cuts_from_the_first_attempt_and_says_so(settings, is_cut):
     assert done.shortened == (done.messages != history) == is_cut
 
 
-def test_a_thought_may_copy_the_repetition_that_the_user_gave():
-    log = "retrying the connection to the database\n" * 40
-    thought = {"role": "assistant", "content": "Forty.", "reasoning": f"The log says:\n{log}{ANSWER}"}
-    assert cut([{"role": "user", "content": f"Count the lines:\n{log}"}, thought])[1] is thought
-    assert cut([{"role": "user", "content": "Go."}, thought])[1] is not thought
+def test_a_signed_thought_may_copy_the_repetition_that_the_user_gave():
+    form, log = FORMATS["messages"], "retrying the connection to the database\n" * 40
+    (reply,) = form.reply("Forty.", f"The log says:\n{log}{ANSWER}")
+    assert cut([form.user(f"Count the lines:\n{log}"), reply])[1] is reply
+    assert cut([form.user("Go."), reply])[1] is not reply
 
 
 def test_a_signed_thought_goes_only_if_a_guard_would_have_stopped_it():
     copies = next(n for n in range(2, 99) if detect(UNIT * n))
     history = conversation(FORMATS["messages"], UNIT * (copies - 1))
     assert cut(history) == history
+
+
+def test_a_server_that_refuses_the_cut_history_gets_it_as_it_came():
+    refusal = type("Refused", (Exception,), {"status_code": 400})()
+    history, model = conversation(FORMATS["messages"], UNIT * 112), Model([refusal], ANSWER)
+    done = run_sync(model, history)[-1]
+    assert model.requests[0] != model.requests[1] == done.messages == history
+    assert (done.attempts, done.shortened) == (1, False)
+    with pytest.raises(type(refusal)):
+        run_sync(model := Model([refusal]), history)
+    assert len(model.requests) == 2

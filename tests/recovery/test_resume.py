@@ -9,6 +9,7 @@ from spinguard import Compact, LoopError, Policy, Settings, Steer, Supervisor
 from spinguard.policy import Resume
 from spinguard.recovery import Chunk, Retry
 from spinguard.recovery.resume import PENALTIES
+from support.histories import FORMATS, Call
 from support.scripted import ANSWER, QUESTION, UNIT, Model, pieces, run_async, run_sync
 
 WORK = "The settings are read at start.\nFirst the loader looks in the home folder, and then beside the program.\n"
@@ -127,10 +128,31 @@ def test_a_resume_that_fails_is_followed_by_a_steer(run, looping, failure):
     assert done.attempts == (2 if isinstance(failure[0], Refused) else 3)
 
 
-@pytest.mark.parametrize("start", ["```python\nimport os\n", "| a | b |\n|---|---|\n| 1 | 2 |\n", '{"steps": ["One.\n'])
-def test_code_tables_and_data_get_no_penalty(start):
+@pytest.mark.parametrize("start", ["```python\nimport os\n", "| a | b |\n|---|---|\n| 1 | 2 |\n"])
+def test_code_and_tables_get_no_penalty(start):
     run_sync(model := Model(reply(start + REPEATS), reply(ANSWER)))
     assert (model.requests[1][-1]["role"], model.sampling[1]) == ("assistant", {"temperature": 1.0})
+
+
+def test_a_conversation_with_tools_gets_no_penalty():
+    history = [*QUESTION, *FORMATS["chat"].reply("", calls=[Call("1", "read", {}, "ok")])]
+    run_sync(model := Model(reply(WORK + REPEATS), reply(ANSWER)), history)
+    assert (model.requests[1][-1]["role"], model.sampling[1]) == ("assistant", {"temperature": 1.0})
+
+
+@pytest.mark.parametrize("start", ['{"steps": ["One.\n', '```json\n["One.\n'])
+def test_data_is_written_afresh_since_a_grammar_would_begin_anew(start):
+    model = Model(reply(start + REPEATS), reply("[]"))
+    *_, done = events = run_sync(model)
+    assert (actions(events), done.text, done.sampling) == ([Steer], "[]", {"temperature": 1.0})
+    assert "required format" in model.requests[1][-1]["content"]
+    assert "once" not in model.requests[1][-1]["content"]
+
+
+def test_one_choice_is_no_prefill_for_another():
+    first, *rest = reply(WORK + REPEATS)
+    sibling = {**first, "choices": [{"index": 1, "delta": {"content": "Yes."}}]}
+    assert actions(run_sync(Model([first, sibling, *rest], reply(ANSWER)))) == [Steer]
 
 
 @pytest.mark.parametrize("sampling", [{}, {"temperature": 0.3}])

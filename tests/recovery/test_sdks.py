@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from spinguard import Policy, Supervisor, arecover, recover
+from spinguard import Policy, Supervisor, arecover, protocols, recover
 from spinguard.recovery import Retry
 from support import events
 from support.clients import client
@@ -74,3 +74,28 @@ def test_the_example_in_the_docs(upstream, monkeypatch):
     names = {}
     exec(example.code, names)
     assert (names["done"].text, names["done"].attempts) == ("Waves.", 2)
+
+
+def test_ollama_and_gemini_take_the_sampling_in_their_own_place(upstream):
+    ollama, gemini = client(upstream.url, "ollama"), client(upstream.url, "gemini")
+    calls = {
+        "ollama": lambda messages, **sampling: ollama.chat("m", messages, stream=True, options=sampling),
+        "gemini": lambda messages, **sampling: gemini.models.generate_content_stream(
+            model="m", contents=messages, config=sampling
+        ),
+    }
+    for (name, generate), key in zip(calls.items(), ["options", "generationConfig"], strict=True):
+        replies = (
+            events.looping(name, "reasoning", 500),
+            events.stream(name, [("reasoning", "Hm."), ("answer", "Done.")]),
+        )
+        encode = protocols.named(name).encode
+        upstream.play(*(streams([encode(reply)]) for reply in replies))
+        asked = QUESTION if name == "ollama" else ["Go on."]
+        *_, done = recover(generate, asked)
+        assert (done.text, done.reasoning, done.attempts, done.messages) == ("Done.", "Hm.", 2, asked)
+        assert upstream.requests[-1].json()[key] == {"temperature": 1.0}
+        upstream.play(streams([encode(replies[1])]))
+        list(generate([*done.messages, done.message]))
+        history = protocols.named(name).history
+        assert history.read(history.messages(upstream.requests[-1].json())[-1]).text == "Done."

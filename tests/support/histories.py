@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-CHANT = "Never touch the backups. " * 150
+CHANT = "Never touch the backups. " * 60
 PICTURE = "iVBORw0K" * 2000
 
 

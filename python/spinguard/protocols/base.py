@@ -110,6 +110,10 @@ class Format:
         """The deltas of a whole reply. Each text is the very string that the reply holds."""
         raise NotImplementedError
 
+    def message_from(self, events: Sequence[Any]) -> Any | None:
+        """The message that a framework's chunks add up to, where the framework has a way to join them."""
+        return None
+
     def server(self, event: object) -> str:
         """ "llama-server" or "vllm", if the first event of a stream shows it."""
         return ""

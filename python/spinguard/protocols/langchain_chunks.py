@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
 
 from ..wire import Channel, Delta, End, Text
 from ..wire.fields import array, field, fields, integer, json_text, string
@@ -36,6 +39,11 @@ class LangChain(Format):
             channel = Channel("tool", choice, integer(call, "index") if kind == _CHUNK else place)
             deltas.append(Text(channel, json_text(field(call, "args")), string(call, "id"), string(call, "name")))
         return [*deltas, End(choice)] if kind == _WHOLE or get("chunk_position") == "last" else deltas
+
+    def message_from(self, events: Sequence[Any]) -> Any | None:
+        if not all(field(event, "type") == _CHUNK and hasattr(event, "model_copy") for event in events):
+            return None
+        return import_module("langchain_core.messages").message_chunk_to_message(events[0] + list(events[1:]))
 
 
 def _unwrapped(event: object) -> tuple[object, int]:

@@ -22,16 +22,21 @@ class Attempt:
         self.reader = Reader(reply, keep=True)
         self.first_item: object = None
         """None until the stream has yielded one."""
+        self._items: list[object] = []  # Of a framework, which puts its own chunks together.
         self._samples: dict[Channel, tuple[object, str]] = {}  # An item that held only text, and that text.
 
     def feed(self, item: object) -> Chunk:
         reader = self.reader
         if (text := reader.skim(item)) is not None:
+            if self._items:
+                self._items.append(item)
             channel = reader.channel
             return Chunk(item, text) if channel == ANSWER else Chunk(item, "", text if channel == REASONING else "")
         if self.first_item is None:
             self.first_item = item
         deltas = reader.feed(item)
+        if reader.format and not reader.protocol:
+            self._items.append(item)
         if len(deltas) == 1 and isinstance(delta := deltas[0], Text):
             _, longest = self._samples.get(delta.channel, (None, ""))
             if len(delta.text) > len(longest):
@@ -52,7 +57,8 @@ class Attempt:
         """The reply as the next message of a history. Responses has a list of items for it."""
         protocol, whole = self.reader.protocol, self.reader.whole()
         if protocol is None or whole is None:
-            messages = [history.message("assistant", self.reply.text())]
+            own = self.reader.format and self.reader.format.message_from(self._items)
+            messages = [own or history.message("assistant", self.reply.text())]
         else:
             messages = protocol.message(protocol.prepend(whole, *self._kept) if self._kept else whole)
         return messages[0] if (protocol.history if protocol else history).ALTERNATES else messages

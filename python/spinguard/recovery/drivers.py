@@ -10,6 +10,7 @@ from spinguard._options import check_type
 from spinguard.config import Config
 from spinguard.errors import LoopError
 from spinguard.policy import Compact, Supervisor
+from spinguard.policy_config import DEFAULT_SAMPLING
 from spinguard.protocols import for_history
 from spinguard.recovery.attempt import Attempt
 from spinguard.recovery.compaction import SUMMARY_SHARE
@@ -91,9 +92,9 @@ class _Driver:
     def generate(self) -> Any:
         sampling = self.run.sampling
         # An SDK takes a server's own parameters only in `extra_body`. Who parses JSON writes the body too.
-        if sampling and self.run.kept and not isinstance(self._looped.first_item, (dict, bytes)):
-            own = self.run.supervisor.policy.sampling
-            extra = {name: value for name, value in sampling.items() if own.get(name) != value}
+        if sampling and self.run.kept and not isinstance(self._looped.first_item, (dict, bytes, str)):
+            keywords = {*DEFAULT_SAMPLING, *self.run.supervisor.policy.sampling}
+            extra = {name: value for name, value in sampling.items() if name not in keywords}
             sampling = {name: value for name, value in sampling.items() if name not in extra}
             sampling |= {"extra_body": extra} if extra else {}
         return self._generate(self.run.messages, **sampling)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -39,7 +39,13 @@ def without_looped_reasoning(history: History, messages: Sequence[Any], config: 
     what a client keeps of an attempt that was stopped.
     """
     result: list[Any] = []
-    judge = _Judge(history, messages, config)
+    keen = cache(lambda: keener(config))
+    prompt = cache(lambda: history.prompt(history.with_messages({}, list(messages))))
+
+    def judge(thought: str, is_signed: bool) -> Report:
+        """A server signs a thought at its end, so a signed one was not stopped. It goes only if it should have been."""
+        return analyze(thought, config, prompt) if is_signed else analyze(thought, keen())
+
     detach = False
     for message in map(history.read, messages):
         raw = message.raw
@@ -69,23 +75,10 @@ def without_void_signatures(history: History, before: Sequence[Any], after: list
     return result
 
 
-class _Judge:
-    """Finds the loops of a thought. Repetition that the conversation shows or asks for is none."""
-
-    def __init__(self, history: History, messages: Sequence[Any], config: Config | None) -> None:
-        self._config = config
-        self._keener = cache(lambda: keener(config))
-        self._prompt = cache(lambda: history.prompt(history.with_messages({}, list(messages))))
-
-    def report(self, thought: str, is_signed: bool) -> Report:
-        """A server signs a thought at its end, so a signed one was not stopped, and dropping it costs the most."""
-        return analyze(thought, self._config if is_signed else self._keener(), self._prompt)
-
-
-def _without_repeats(history: History, message: Message, judge: _Judge) -> Any | None:
+def _without_repeats(history: History, message: Message, judge: Callable[[str, bool], Report]) -> Any | None:
     raw, looped = message.raw, []
     for part, thought, rest in _thoughts(message.parts):
-        if (report := judge.report(thought, bool(part.seal))).loops:
+        if (report := judge(thought, bool(part.seal))).loops:
             if part.seal or (part.kind == "reasoning" and history.SIGNS_REASONING):
                 looped.append(part)
             else:

@@ -126,7 +126,7 @@ class Run:
         policy, has_attempts = self.supervisor.policy, self.attempt < self._max_attempts
         server = reply.server if policy.server == "auto" else policy.server
         kept = resume.keep(reply, loop, self.config) if server in resume.PENALTIES and policy.resumes else None
-        prefill = kept and self._may_continue(loop) and self.history.prefill(self._body, *kept, server)
+        prefill = kept and self._may_continue(reply, loop) and self.history.prefill(self._body, *kept, server)
         structured = loop.channel.kind == "tool" or self._is_structured() or resume.is_data(reply.answer())
         action = self.supervisor.on_detection(
             loop.detection,
@@ -153,8 +153,11 @@ class Run:
         return self._retry(self._restart(self.supervisor.on_resume_failed(generated=True, can_retry=can_retry)), reply)
 
     def on_refusal(self, *, can_restart: bool = True) -> None:
-        """The server refused a retry before it wrote anything. The next request asks less of it."""
-        if self.kept:
+        """The server refused a revised request before it wrote anything. The next request asks less of it."""
+        if self.attempt == 1:
+            self._revise(cut_loops=False)
+            self._lasting = None
+        elif self.kept:
             self._restart(self.supervisor.on_resume_failed(generated=False, can_retry=can_restart), may_wait=False)
         elif self.revision.sampling:
             logger.info("a retry with %s changed was refused; retrying without", ", ".join(self.revision.sampling))
@@ -166,8 +169,9 @@ class Run:
             raise self._error("the server refused the retry")
 
     def on_error(self, error: Exception) -> bool:
-        """An SDK raised before the reply's first item. If that refuses a retry, do as `on_refusal` and return True."""
-        if self.attempt == 1 or not (is_refusal(error) or (isinstance(error, TypeError) and self.sampling)):
+        """An SDK raised before the reply's first item. If a change may be why, do as `on_refusal` and return True."""
+        is_revised = self.attempt > 1 or self._is_shortened()
+        if not is_revised or not (is_refusal(error) or (isinstance(error, TypeError) and self.sampling)):
             return False
         try:
             self.on_refusal()
@@ -195,8 +199,7 @@ class Run:
 
     def changes(self) -> dict[str, Any]:
         """How the present attempt departs from the request, as JSON. Empty if it does not."""
-        given = self.history.messages(self._body)
-        shortened = bool(self.revision.summaries) or not is_same(self.lasting_messages, given)
+        shortened = bool(self.revision.summaries) or self._is_shortened()
         changes = {"resumed": bool(self.kept), "sampling": dict(self.revision.sampling), "shortened": shortened}
         return {name: value for name, value in changes.items() if value}
 
@@ -209,6 +212,10 @@ class Run:
     def _body(self) -> Request:
         return self.history.with_messages({}, self._given) if isinstance(self._given, list) else self._given
 
+    def _is_shortened(self) -> bool:
+        given = self._given if isinstance(self._given, list) else self.history.messages(self._given)
+        return not is_same(self.lasting_messages, given)
+
     def _is_structured(self) -> bool:
         return bool(self.history.output_format(self._body))
 
@@ -216,10 +223,20 @@ class Run:
         messages = self.history.messages(self._body)
         return self.history.read(messages[-1]).role if messages else ""
 
-    def _may_continue(self, loop: Loop) -> bool:
-        """A server would start a grammar anew in the middle of the answer, and takes only one prefill."""
+    def _may_continue(self, reply: Reply, loop: Loop) -> bool:
+        """A server would start a grammar anew in the middle of the answer, and takes one prefill for all choices.
+
+        Bare messages do not show whether there is a grammar, so an answer that looks like data is taken to have one.
+        """
         is_new_answer = loop.channel.kind == "reasoning" and not loop.inline
-        return (is_new_answer or not self._is_structured()) and self._last_role() != "assistant"
+        has_grammar = resume.is_data(reply.answer()) if isinstance(self._given, list) else self._is_structured()
+        return (is_new_answer or not has_grammar) and self._last_role() != "assistant" and len(reply.ends) <= 1
+
+    def _has_tools(self) -> bool:
+        """Bare messages show it only by an earlier call."""
+        if isinstance(self._given, list):
+            return any(message.of("call") for message in map(self.history.read, self._given))
+        return bool(self.history.tools(self._body))
 
     def _resume_sampling(self, reply: Reply, loop: Loop, server: str) -> dict[str, Any]:
         sampling = self.supervisor.policy.sampling
@@ -227,7 +244,7 @@ class Run:
             return dict(sampling)
         if loop.channel.kind == "reasoning":  # The answer is a fresh start, and must be free to copy from the thought.
             return {}
-        is_prose = resume.bears_penalty(reply.answer()) and not self.history.tools(self._body)
+        is_prose = resume.bears_penalty(reply.answer()) and not self._has_tools()
         return dict(resume.PENALTIES[server] if is_prose else sampling)
 
     def _restart(self, action: Action | None, may_wait: bool = True) -> Steer | Compact:
