@@ -46,6 +46,10 @@ def document(size):
     return [{"role": "user", "content": "\n".join(paragraphs(list(rig.SCRIPTS)[1], size))}]
 
 
+def system_prompt(size):
+    return [{**document(size)[0], "role": "system"}, {"role": "user", "content": "Sum it up."}]
+
+
 def image(size):
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "QUJD" * (size // 4)}}
     return [{"role": "user", "content": [picture, {"type": "text", "text": "What is this?"}]}]
@@ -79,7 +83,7 @@ def main():
     parser.add_argument("--megabytes", type=float, default=30)
     args = parser.parse_args()
     servers.PATIENCE = 600
-    for shape in agent_history, document, image:
+    for shape in agent_history, document, system_prompt, image:
         request = {"model": "m", "stream": True, "messages": shape(int(args.megabytes * 1e6))}
         body = json.dumps(request, ensure_ascii=False).encode()
         for flags in [], ["--recover"]:

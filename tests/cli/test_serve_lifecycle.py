@@ -1,7 +1,6 @@
 """`spinguard serve` as a service: its workers, and how it ends."""
 
 import contextlib
-import http.client
 import os
 import signal
 import socket
@@ -39,15 +38,8 @@ def listens(url):
 
 
 def spawned_by(parent):
-    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+    children = [pid for each in Path(f"/proc/{parent}/task").glob("*/children") for pid in each.read_text().split()]
     return {int(pid) for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()}
-
-
-def read_to_the_break(response):
-    try:
-        return response.read()
-    except http.client.IncompleteRead as error:
-        return error.partial
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
@@ -67,7 +59,7 @@ def test_sigterm_lets_one_stream_finish_and_ends_the_other_with_an_error(upstrea
             wait_until(lambda: not listens(url))
             may_finish.set()
             assert finishing.read() == b"".join(HEALTHY)
-            cut = read_to_the_break(endless)
+            cut = endless.read()
         assert cut.startswith(b"".join(HEALTHY[:5]))
         assert "shutting down" in events.parse(cut)[-1]["error"]["message"]
         assert child.wait(PATIENCE) == 0

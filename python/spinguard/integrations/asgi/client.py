@@ -8,7 +8,7 @@ from ...protocols import Ask, Protocol
 from ...wire.fields import Json
 from ...wire.framing import dump_body
 from . import http
-from .http import Message, Send, UpstreamError
+from .http import Message, Send, ShuttingDown, UpstreamError
 
 
 class Client:
@@ -51,7 +51,7 @@ class Client:
         return await self.respond(200, dump_body(transcript.whole()))
 
     async def fail(self, error: BaseException, is_between_events: bool) -> None:
-        """Say why there is no more, where that can still be said. A stream is left unfinished, as upstream left it."""
+        """Say why there is no more, where that can still be said. A stream that upstream broke is left unfinished."""
         if isinstance(error, UpstreamError):
             message, status = str(error), error.status
         elif self.is_started:
@@ -61,8 +61,9 @@ class Client:
         if not self.is_started:
             await self.respond(status, dump_body(self._protocol.error("upstream_error", message, status)))
         elif is_between_events:
+            event = self.error_event("upstream_error", message, status)
             with suppress(OSError):
-                await self.send(http.body(self.error_event("upstream_error", message, status)))
+                await self.send(http.body(event, more=not isinstance(error, ShuttingDown)))
 
     def error_event(self, kind: str, message: str, status: int) -> bytes:
         return self._protocol.encode([self._protocol.error(kind, message, status)])

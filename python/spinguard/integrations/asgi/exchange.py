@@ -93,14 +93,14 @@ class Exchange:
     def _call(self, data: bytes) -> AppCall:
         self._response = Dropped({})
         scope = self._scope if data is self._data else http.with_headers(self._scope, http.sized(data))
-        forward = self._client.send
+        forward, may_skim = self._client.send, not self._attempts.plan.has_long_prompt
 
         def send(message: Message) -> Awaitable[None]:
             """This runs once for each event, and most are skimmed."""
             if call.is_over:
                 return call.discard(message)
             chunk, response = message.get("body"), self._response
-            if type(chunk) is bytes and message.get("more_body") and response.skim(chunk):
+            if may_skim and type(chunk) is bytes and message.get("more_body") and response.skim(chunk):
                 return _nothing() if response.is_held else forward(message)
             return self._take(message, call)
 
@@ -114,8 +114,11 @@ class Exchange:
             return await self._begin(http.with_headers(message, {}))
         if message["type"] != "http.response.body":  # Such as trailers.
             return None if response.is_held else await client.send(message)
-        is_last = not message.get("more_body")
-        output = response.take(bytes(message.get("body", b"")), is_last)
+        chunk, is_last = bytes(message.get("body", b"")), not message.get("more_body")
+        if self._attempts.plan.has_long_prompt:  # Any chunk may set a guard reading it, which frees the GIL.
+            output = await asyncio.to_thread(response.take, chunk, is_last)
+        else:
+            output = response.take(chunk, is_last)
         if response.is_cut or (client.has_left and response.is_held and not is_last):
             self._unsent = b"" if response.is_held else output
             return await call.hang_up()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any, Final
 
@@ -26,6 +27,13 @@ class UpstreamError(Exception):
     def __init__(self, message: str, status: int = 502) -> None:
         super().__init__(message)
         self.status = status
+
+
+class ShuttingDown(UpstreamError):
+    """The proxy has cut upstream off, because the time to drain is over."""
+
+    def __init__(self) -> None:
+        super().__init__("the proxy is shutting down", 503)
 
 
 def header(headers: Headers, name: bytes) -> bytes:
@@ -69,15 +77,14 @@ async def read_body(scope: Scope, receive: Receive, send: Send, limit: int) -> b
     """The request's body. None if the client left, or if it was refused for being over `limit` bytes."""
     declared = header(scope["headers"], b"content-length")
     too_large = declared.isdigit() and float(declared) > limit
-    parts, size = [], 0
+    data = io.BytesIO()  # It grows in place and gives its bytes without a copy. A join would hold up other streams.
     while not too_large:
         message = await receive()
         if message["type"] == "http.disconnect":
             return None
-        parts.append(message.get("body", b""))
-        size += len(parts[-1])
-        too_large = size > limit
+        data.write(message.get("body", b""))
+        too_large = data.tell() > limit
         if not too_large and not message.get("more_body"):
-            return b"".join(parts)
+            return data.getvalue()
     await refuse(send, 413, "request_too_large", f"the request body is over the limit of {limit} bytes")
     return None

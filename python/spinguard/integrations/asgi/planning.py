@@ -22,6 +22,9 @@ from ...wire.reply import CHARACTERS_PER_TOKEN
 LARGE_BYTES: Final = 256 << 10
 """A smaller request is parsed again when it is needed, in about a millisecond."""
 
+LONG_PROMPT_BYTES: Final = 1 << 20
+"""A guard reads this much in some 15 milliseconds."""
+
 MAX_PROMPT_BYTES: Final = 4 << 20
 """About a million tokens. Of a longer prompt, the guards read the start and the end."""
 
@@ -59,6 +62,11 @@ class Plan(NamedTuple):
     first: bytes | None = None
     shortened: bool = False
     digest: Digest | None = None
+
+    @property
+    def has_long_prompt(self) -> bool:
+        """A guard that read it on the event loop would hold up the other streams."""
+        return self.digest is not None and len(self.digest.prompt) > LONG_PROMPT_BYTES
 
 
 def plan(data: bytes, path: str, headers: list[tuple[bytes, bytes]], settings: Settings, mode: Mode) -> Plan:

@@ -27,7 +27,7 @@ __all__ = ["Action", "Cause", "Problem", "Reporter"]
 
 
 class Reporter:
-    """Logs to the `spinguard` logger. Subclass it to count as well."""
+    """Logs to the `spinguard` logger. Subclass it to count as well. `loop` may be called from another thread."""
 
     def opened(self, endpoint: str) -> None:
         """A guarded stream began."""

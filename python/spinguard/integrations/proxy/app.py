@@ -42,8 +42,8 @@ class Proxy:
     ) -> None:
         self.metrics = Metrics()
         self.relay = Relay(upstream, idle_timeout, max_request_bytes, self.metrics)
-        self._helpers = Helpers(helpers, self.metrics.count_faults)
-        if helpers:
+        self._helpers = Helpers(helpers, self.metrics.count_faults) if helpers else None
+        if self._helpers:
             options["offload"] = self._helpers
         self._app = GuardMiddleware(
             self.relay, settings, reporter=self.metrics, max_request_bytes=max_request_bytes, **options
@@ -63,7 +63,8 @@ class Proxy:
 
     def close(self) -> None:
         """End the helper processes."""
-        self._helpers.close()
+        if self._helpers:
+            self._helpers.close()
 
     def _metrics_page(self) -> bytes:
         self.metrics.count_own_faults()

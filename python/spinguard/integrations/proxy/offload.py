@@ -1,18 +1,25 @@
-"""Helper processes that read and rewrite large requests. A thread would not do: parsing JSON holds the GIL."""
+"""Helper processes that read and rewrite large requests. A thread would not do: parsing JSON holds the GIL.
+
+A `ProcessPoolExecutor` copies each argument and result while it holds the GIL, which for 30 MB takes longer than other
+streams may wait. Pickled straight to a socket, large bytes are copied by the kernel alone.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import multiprocessing
-import os
+import pickle
 import signal
-import threading
+import socket
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from queue import LifoQueue
+from typing import Any, NamedTuple
 
 from ... import faults
+
+_BROKEN = (EOFError, OSError, pickle.UnpicklingError)
 
 
 class Helpers:
@@ -22,46 +29,79 @@ class Helpers:
     """
 
     def __init__(self, count: int, on_faults: Callable[[int], object]) -> None:
-        self._count = count
         self._on_faults = on_faults
-        self._pool: ProcessPoolExecutor | None = None
+        self._threads = ThreadPoolExecutor(count)
+        self._idle: LifoQueue[socket.socket | None] = LifoQueue()  # None stands for one that is yet to be started.
+        for _ in range(count):
+            self._idle.put(None)
 
     async def __call__(self, function: Callable[..., Any], *arguments: object) -> Any:
+        loop = asyncio.get_running_loop()
         try:
-            return await self._run(function, arguments)
-        except BrokenProcessPool:  # It may have died of another request, or while idle.
+            answer = await loop.run_in_executor(self._threads, self._ask, (function, arguments))
+        except _BROKEN:  # It may have been killed while idle.
             faults.report("a helper process has died, and another takes its place")
-            return await self._run(function, arguments)
+            answer = await loop.run_in_executor(self._threads, self._ask, (function, arguments))
+        self._on_faults(answer.faults)
+        if answer.error:
+            raise answer.error
+        return answer.result
 
     def close(self) -> None:
         """End the processes, once they have finished what they have begun."""
-        pool, self._pool = self._pool, None
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
+        while not self._idle.empty():
+            if helper := self._idle.get():
+                helper.close()
 
-    async def _run(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
-        pool = self._pool = self._pool or ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _begin)
+    def _ask(self, call: object) -> _Answer:
+        helper, sound = self._idle.get(), None
         try:
-            result, fault_count = await asyncio.wrap_future(pool.submit(_call, function, arguments))
-        except BrokenProcessPool:
-            if self._pool is pool:
-                self._pool = None
-            raise
-        self._on_faults(fault_count)
-        return result
+            helper = helper or _start()
+            _send(helper, call)
+            answer: _Answer = _receive(helper)
+            sound = helper
+            return answer
+        finally:
+            if helper and not sound:
+                helper.close()
+            self._idle.put(sound)
 
 
-def _begin() -> None:
+class _Answer(NamedTuple):
+    result: Any
+    error: Exception | None
+    faults: int
+
+
+def _start() -> socket.socket:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs,), daemon=True).start()
+    return ours
+
+
+def _serve(proxy: socket.socket) -> None:
+    """A helper's life, which ends when the proxy closes its socket or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the proxy has yet to drain.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(*_BROKEN):
+        while True:
+            _send(proxy, _answer(*_receive(proxy)))
 
 
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(0)
-
-
-def _call(function: Callable[..., Any], arguments: tuple[object, ...]) -> tuple[Any, int]:
+def _answer(function: Callable[..., Any], arguments: tuple[object, ...]) -> _Answer:
     before = faults.count()
-    return function(*arguments), faults.count() - before
+    try:
+        return _Answer(function(*arguments), None, faults.count() - before)
+    except Exception as error:
+        return _Answer(None, error, faults.count() - before)
+
+
+def _send(peer: socket.socket, value: object) -> None:
+    with peer.makefile("wb") as stream:
+        pickle.dump(value, stream)
+
+
+def _receive(peer: socket.socket) -> Any:
+    with peer.makefile("rb") as stream:
+        return pickle.load(stream)

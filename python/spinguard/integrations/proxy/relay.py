@@ -7,11 +7,9 @@ import re
 from urllib.parse import quote
 
 from ..asgi import Reporter, http
-from ..asgi.http import Receive, Scope, Send, UpstreamError
+from ..asgi.http import Receive, Scope, Send, ShuttingDown, UpstreamError
 from .connection import Connection
 from .upstream import Upstream
-
-SHUTTING_DOWN = "the proxy is shutting down"
 
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding"
@@ -69,16 +67,16 @@ class Relay:
 
     async def close(self) -> None:
         """Close the connections to upstream."""
-        self._upstream.close(SHUTTING_DOWN)
+        self._upstream.close()
 
     def shut_down(self) -> None:
         """Fail every unfinished response, and every later request, with status 503."""
         self._shut_down = True
-        self._upstream.close(SHUTTING_DOWN)
+        self._upstream.close()
 
     def report(self, error: UpstreamError) -> None:
         """Tell the reporter of a failed response."""
-        self._reporter.problem("shutdown" if str(error) == SHUTTING_DOWN else "upstream_error", str(error))
+        self._reporter.problem("shutdown" if isinstance(error, ShuttingDown) else "upstream_error", str(error))
 
     def _head(self, scope: Scope, length: int) -> bytes:
         """The request line and the headers. The target is only ever a path, so it cannot name another host."""
@@ -101,7 +99,7 @@ class Relay:
         try:
             connection = await self._upstream.connect()
             if self._shut_down:
-                raise UpstreamError(SHUTTING_DOWN, 503)
+                raise ShuttingDown
             listener = asyncio.ensure_future(_close_on_hang_up(receive, connection))
             await connection.request(head, data, expects_body=expects_body)
             started = True

@@ -7,7 +7,7 @@ import ssl
 from typing import Final
 from urllib.parse import urlsplit
 
-from ..asgi.http import UpstreamError
+from ..asgi.http import ShuttingDown, UpstreamError
 from .connection import Connection
 
 CONNECT_SECONDS: Final = 10
@@ -59,12 +59,12 @@ class Upstream:
         if connection.reusable:
             self._idle[connection] = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._drop, connection)
 
-    def close(self, reason: str) -> None:
-        """Close every connection. Unfinished responses fail for `reason`, with status 503."""
+    def close(self) -> None:
+        """Close every connection. Unfinished responses fail with `ShuttingDown`."""
         for connection in list(self._idle):
             self._drop(connection)
         for connection in self._busy:
-            connection.close(UpstreamError(reason, 503))
+            connection.close(ShuttingDown())
 
     def _reuse(self) -> Connection | None:
         while self._idle:
