@@ -9,9 +9,9 @@ import sys
 from collections.abc import Sequence
 
 from spinguard import __version__
-from spinguard.cli import bench, records, scan, serve
+from spinguard.cli import bench, pi, records, scan, serve
 
-_COMMANDS = {"scan": scan, "serve": serve, "records": records, "bench": bench}
+_COMMANDS = {"scan": scan, "serve": serve, "records": records, "pi": pi, "bench": bench}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,13 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from spinguard._options import check_type
+from spinguard.config import PRESETS, Config
 from spinguard.quoting import quote
 
 if TYPE_CHECKING:
     from spinguard.settings import Settings
 
-_USAGE = "/runaway [on | off], or /nospin [on | off | threshold N | min N | max N]"
+_USAGE = "/runaway [on | off], or /nospin [on | off | threshold N | threshold auto | min N | max N]"
 _FIELDS = {"threshold": "min_repeats", "min": "min_unit", "max": "max_unit"}
+
+# By default, how many copies make a loop depends on what is copied. These make the number of copies alone decide, as in
+# pi-no-spin, whose least unit and exemptions keep indentation and dotted lines from counting.
+_BY_COUNT = {name: value for name, value in PRESETS["pi-no-spin"].items() if name not in ("max_unit", "use_prompt")}
+_UNIT_FIELDS = ("min_unit", "ignore_blank", "ignore_chars")
 
 
 def run(line: str, settings: Settings) -> tuple[Settings, str]:
@@ -24,15 +30,42 @@ def run(line: str, settings: Settings) -> tuple[Settings, str]:
         case ["/runaway" | "/nospin", "on" | "off" as switch]:
             settings = settings.replace(enabled=switch == "on")
         case ["/nospin", name, number] if name in _FIELDS and number.isdecimal() and len(number) < 10:
-            settings = settings.replace(config=settings.config.replace(**{_FIELDS[name]: int(number)}))
+            config = _by_count(settings.config) if name == "threshold" else settings.config
+            settings = settings.replace(config=config.replace(**{_FIELDS[name]: int(number)}))
+        case ["/nospin", "threshold", "auto"]:
+            settings = settings.replace(config=_by_content(settings.config))
         case ["/nospin"]:
             pass
         case _:
             raise ValueError(f"unknown command {quote(line)}; use {_USAGE}")
     parts = [status(settings)]
     if words[0] == "/nospin":
-        parts += [f"{name}={getattr(settings.config, field)}" for name, field in _FIELDS.items()]
+        config = settings.config
+        values = {name: getattr(config, field) for name, field in _FIELDS.items()}
+        values |= {} if _counts_copies(config) else {"threshold": "auto"}
+        parts += [f"{name}={value}" for name, value in values.items()]
     return settings, " ".join(parts)
+
+
+def _counts_copies(config: Config) -> bool:
+    return config.periodic and config.min_span == 0
+
+
+def _by_count(config: Config) -> Config:
+    """`config`, with the number of copies alone deciding. What the user has set about units stays."""
+    if _counts_copies(config):
+        return config
+    given = config.to_dict()
+    own = {name: given[name] for name in _UNIT_FIELDS if name in given}
+    least = min(Config.preset("pi-no-spin").min_unit, config.max_unit)
+    return config.replace(**{**_BY_COUNT, "min_unit": least, **own, "periodic": True})
+
+
+def _by_content(config: Config) -> Config:
+    """The inverse of `_by_count`, which also leaves a preset."""
+    added = {**_BY_COUNT, "periodic": True}
+    values = {name: value for name, value in config.to_dict().items() if name not in added or value != added[name]}
+    return Config.from_dict({name: values[name] for name in values if name not in ("preset", "min_repeats")})
 
 
 def status(settings: Settings) -> str:

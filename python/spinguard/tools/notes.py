@@ -9,6 +9,7 @@ STALL = f"{MARK}Your latest tool calls have brought little or nothing new. {_ADV
 WAIT = f"{MARK}What you are checking has not changed. If you expect it to, wait longer between checks. If not, move on."
 FAILURE = f"{MARK}This call keeps failing in the same way, so what you changed in between is not the cause. {_ADVICE}"
 LAST = f"{MARK}Your tool calls still bring nothing new, and more like them will be blocked. Change your approach now."
+BLOCKED = f"{MARK}This call was not run, because it repeats earlier ones."
 TURNS = f"{MARK}The latest turns of this conversation only repeat earlier ones. Add something new, or end it."
 
 # Templates of steers, for calls and turns that have already run.
