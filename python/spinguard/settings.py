@@ -18,7 +18,7 @@ from typing import Any, Literal, get_args
 from spinguard._options import check_names, check_type
 from spinguard.config import Config
 from spinguard.policy_config import Policy
-from spinguard.tools.config import ToolConfig
+from spinguard.tools_config import ToolConfig
 
 VERSION = 1
 MAX_BYTES = 1 << 20

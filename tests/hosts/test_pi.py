@@ -351,7 +351,11 @@ def test_the_terminal_shows_the_status_line_and_the_notices(home, upstream, tmp_
 
 def test_a_real_model_that_loops_is_stopped_and_then_answers(tmp_path):
     with llama_server("--seed", "1") as llama:
-        pi = Home(tmp_path, llama).install().print("--no-tools", "Write a long poem about the sea.")
+        pi = (
+            Home(tmp_path, llama)
+            .install()
+            .print("--no-tools", "--system-prompt", "You are a poet.", "Write a long poem about the sea.")
+        )
         print(pi.stdout, pi.stderr)
         assert "spinguard: loop detected" in pi.stderr
         assert pi.returncode == 0

@@ -10,6 +10,7 @@ import threading
 from spinguard.cli import main
 from support.servers import process
 
+MODEL = {"id": "smol", "contextWindow": 128_000, "maxTokens": 700}
 PATIENCE = 120  # Seconds. Pi takes a few to start.
 
 
@@ -20,7 +21,7 @@ class Home:
         self.folder, self.project = root / "agent", root / "project"
         self.folder.mkdir()
         self.project.mkdir()
-        local = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "none", "models": [{"id": "smol"}]}
+        local = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "none", "models": [MODEL]}
         (self.folder / "models.json").write_text(json.dumps({"providers": {"local": local}}))
         self.command = ["pi", "--offline", "--no-session", "--provider", "local", "--model", "smol"]
         quiet = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}

@@ -7,8 +7,8 @@ from collections import Counter
 from spinguard._core import Detection
 from spinguard._options import check_type
 from spinguard.tools.canonical import call_text, digest_of
-from spinguard.tools.config import ToolConfig
 from spinguard.tools.cues import Purpose, purpose_of
+from spinguard.tools_config import ToolConfig
 
 SAMPLE = 200  # Characters of the call in a detection's `unit`.
 ACTION_ROOM = 8  # Times the allowance, for key presses, creates and the like, of which each copy has an effect.

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from spinguard._core import CallMemory
 from spinguard.tools.canonical import digest_of
-from spinguard.tools.config import ToolConfig
 from spinguard.tools.cues import MAX_COMMAND, MAX_MESSAGE, Outcome, Purpose, edit_in, outcome_of, purpose_of
 from spinguard.tools.numbers import Movement, Numbers
+from spinguard.tools_config import ToolConfig
 
 # The facts of a reading, as in cpp/tools/call_memory.hpp.
 KNOWN_CALL = 1  # This call was made before...

@@ -12,9 +12,9 @@ from spinguard._options import check_range, check_type
 from spinguard.tools import notes
 from spinguard.tools.batch import SAMPLE, copies_allowed
 from spinguard.tools.canonical import call_text, digest_of, result_text
-from spinguard.tools.config import ToolConfig
 from spinguard.tools.evidence import LAST_NOTE, Cycle, Doubt, Loop, Stall
 from spinguard.tools.grading import WAITS, Grade, Graded, Grader
+from spinguard.tools_config import ToolConfig
 
 FAILURE_NOTE = 8  # Times that calls have failed in one way, when a note is first due. Honest debugging takes a few.
 
@@ -37,12 +37,12 @@ class ToolGuard:
         """The guard that a history leaves, in any protocol: that of the calls which ran since the user last spoke."""
         # The protocols take long to import, and a guard that is fed by hand needs none.
         from spinguard.protocols import for_history
-        from spinguard.tools.replay import HORIZON, replay
+        from spinguard.tools.lookback import HORIZON, look_back
 
         if isinstance(messages, (str, bytes, Mapping)) or not isinstance(messages, Iterable):
             check_type("messages", messages, list, tuple)
         messages = list(messages)
-        return replay(for_history(messages[-HORIZON:]), messages, cls(config).config).guard
+        return look_back(cls(config), for_history(messages[-HORIZON:]), messages).guard
 
     @property
     def is_stalled(self) -> bool:

@@ -2,15 +2,13 @@
 
 The history holds the calls that ran, also those that a live guard would have blocked, and none of the notes and steers
 that such a host added to earlier requests. Replaying it gives the same notes and steers again, so they can be counted.
-Only its end is replayed, so the cost has a bound. What lies before that looks new, which blocks nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from spinguard import wording
 from spinguard._core import Detection
@@ -19,101 +17,24 @@ from spinguard.quoting import describe
 from spinguard.settings import Settings
 from spinguard.tools import notes
 from spinguard.tools.canonical import result_text
-from spinguard.tools.config import ToolConfig
-from spinguard.tools.grading import Grade
 from spinguard.tools.guard import ToolGuard
-from spinguard.tools.steps import Step, Turn, replies_backwards, steps_of, turns_backwards
+from spinguard.tools.lookback import Advice, Replay, look_back
+from spinguard.tools.steps import Turn, steps_of, turns_backwards
 from spinguard.tools.turns import TurnGuard
+from spinguard.tools_config import ToolConfig
 
-HORIZON = 64  # Calls that are replayed at first.
-LONG_SPELL = 20  # Calls of a spell that may have begun before the horizon, or repeat a cycle that did.
-SPELL_GAP = 4  # Calls with news after which a spell of calls without any is over.
-FORGIVEN_AFTER = 20  # Replies without a loop that refill the steers, so that a long run may recover many times.
-NOTE_LIFE = 8  # Replies for which a note stays. Taking it away again costs a server's cache all that follows it.
+__all__ = ["Advice", "advise", "replay"]
+
 TURN_MARGIN = 8  # Turns read before the longest loop that the budget allows, to know what was said already.
 TURN_MESSAGES = 8  # Messages read for each of those turns. Longer turns are work.
 UNLIMITED_STEERS = 8  # What a policy without a limit counts as, in choosing how much to read.
 
 
-@dataclass(frozen=True)
-class Advice:
-    """What to do with a request.
-
-    Attributes:
-        action: "note" adds `message` to the result of `call_id`, or after the last message if that is None.
-            "steer" adds it as the user's. "end" answers the client with it, and asks the model nothing.
-        detection: The loop. A note has none.
-    """
-
-    action: Literal["note", "steer", "end"]
-    message: str
-    detection: Detection | None = None
-    call_id: str | None = None
-
-
-class Replay:
-    """Replies as a guard would have seen them.
-
-    Attributes:
-        note: The latest note, if it still holds because nothing new has come since.
-        detection: The loop that the last reply went on with, if any.
-        loops: The replies that went on with a loop, the last one included.
-        spell: The latest calls, for as long as those that brought nothing new lie close together.
-    """
-
-    def __init__(self, config: ToolConfig, replies: Iterable[list[Step]], seconds: Mapping[str, float]) -> None:
-        self.guard = ToolGuard(config)
-        self.note: Advice | None = None
-        self.detection: Detection | None = None
-        self.loops = self.spell = 0
-        self._note_age = self._since_loop = self._since_stall = 0
-        for reply in replies:
-            self._add(reply, seconds)
-
-    def _add(self, reply: list[Step], seconds: Mapping[str, float]) -> None:
-        guard = self.guard
-        hits = guard.check_all([(step.name, step.call) for step in reply])
-        self._note_age += 1
-        for call_id, name, call, result in reply:
-            note = guard.record(name, call, result, seconds.get(call_id))
-            is_stalled = guard.is_stalled
-            if note:
-                self.note, self._note_age = Advice("note", note, call_id=call_id or None), 0
-            elif self._note_age >= NOTE_LIFE or (self._note_age and not is_stalled):
-                self.note = None
-            self._since_stall = 0 if is_stalled else self._since_stall + 1
-            self.spell = self.spell + 1 if is_stalled or (self.spell and self._since_stall < SPELL_GAP) else 0
-        self.detection = None
-        if any(hits):
-            # The calls ran all the same. One that then brought something new was no loop.
-            again = (hit for hit, step in zip(hits, reply, strict=True) if hit and guard.check(step.name, step.call))
-            self.detection = next(again, None)
-        self._since_loop = 0 if self.detection else self._since_loop + 1
-        self.loops = 0 if self._since_loop >= FORGIVEN_AFTER else self.loops + (self.detection is not None)
-
-
 def replay(
-    history: History,
-    messages: Sequence[Any],
-    config: ToolConfig,
-    seconds: Mapping[str, float] | None = None,
-    steers: int = 0,
-) -> Replay:
-    """Replay the calls since the user last spoke, as far back as needed to tell whether `steers` steers are spent."""
-    own_limit = max(config.limits.values(), default=0)
-    longest = max(config.allowance, own_limit, *(grade.calls_allowed(config) for grade in Grade))
-    first = HORIZON + max(config.window, 2 * own_limit)
-    unread = replies_backwards(history, messages)
-    replies: list[list[Step]] = []
-    calls = 0
-    for horizon in first, first + longest + steers:
-        while calls < horizon and (reply := next(unread, None)):
-            replies.append(reply)
-            calls += len(reply)
-        state = Replay(config, reversed(replies), seconds or {})
-        if calls < horizon or state.spell < LONG_SPELL or (state.detection and state.loops > steers):
-            break
-    return state
+    history: History, messages: Sequence[Any], config: ToolConfig, seconds: Mapping[str, float] | None = None
+) -> Replay[ToolGuard]:
+    """The guard and the note that a history leaves, for a host that can still block the next calls."""
+    return look_back(ToolGuard(config), history, messages, seconds)
 
 
 def advise(
@@ -130,7 +51,7 @@ def advise(
         count = settings.tools.allowance + steers + TURN_MARGIN
         last, *earlier = islice(turns_backwards(history, messages[-TURN_MESSAGES * count :]), count + 1)
         return _advise_on_turns(earlier[::-1], _words_of(last), settings)
-    state = replay(history, messages, settings.tools, seconds, steers)
+    state = look_back(ToolGuard(settings.tools), history, messages, seconds, steers)
     if state.detection:
         return _escalate(state.detection, state.loops, notes.STEER_CALLS, describe(state.detection), settings)
     return state.note

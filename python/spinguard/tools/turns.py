@@ -9,8 +9,8 @@ from spinguard._options import check_type
 from spinguard.tools import notes
 from spinguard.tools.batch import SAMPLE
 from spinguard.tools.canonical import digest_of
-from spinguard.tools.config import ToolConfig
 from spinguard.tools.grading import remember
+from spinguard.tools_config import ToolConfig
 
 MAX_COURTESY = 200  # Characters of a message that can be mere courtesy.
 COURTESY_SHARE = 0.8  # Of its words, so that a name or an unlisted word may be among them.
