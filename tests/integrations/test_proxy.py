@@ -123,10 +123,11 @@ def test_repetition_that_the_request_asks_for_passes(upstream, proxy, endpoint, 
 @pytest.mark.parametrize(("task", "stops"), [(f"Write this 200 times: {events.UNIT}", False), ("Go on.", True)])
 def test_a_long_prompt_is_read_away_from_the_event_loop(upstream, proxy, task, stops, caplog):
     upstream.play(streams(frames(events.chat([("answer", (events.UNIT + "\n") * 200)], size=50))))
+    caplog.set_level("INFO", "spinguard.records")
     attached = hashlib.shake_128().hexdigest(600_000)
     path, body = events.asking("chat/completions", f"{attached}\n{task}")
     assert (b'"spinguard"' in fetch(proxy, path, body)) == stops
-    assert [line.threadName.startswith("asyncio") for line in caplog.records] == [True] * stops
+    assert len({line.thread for line in caplog.records}) == 2 * stops  # The event loop logs the record.
 
 
 @pytest.mark.parametrize("mode", ["off", "shadow"])
