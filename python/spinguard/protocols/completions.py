@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..wire.fields import Json, array, field, integer, objects, string, without
+from ..wire.fields import Json, array, field, integer, mapping, objects, string, without
 from .base import Ask, is_plain
 from .chat import Chat, ChatHistory, ChatTranscript, server_of
 from .history import Prefill, Request
@@ -16,6 +16,10 @@ class CompletionsTranscript(ChatTranscript):
     def whole(self) -> Json:
         whole = super().whole()
         choices = [without(choice, "message") for choice in whole["choices"]]
+        if server_of(whole) == "vllm":  # Its empty fields stand elsewhere than in a chat.
+            choices = [{"prompt_logprobs": None, **choice} for choice in choices]
+            usage = whole.get("usage") and {"completion_tokens_details": None, **mapping(whole, "usage")}
+            whole = {**without(whole, "prompt_logprobs"), "usage": usage}
         return {**whole, "object": "text_completion", "choices": choices}
 
     def _no_text(self) -> Json:

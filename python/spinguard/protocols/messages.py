@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Iterable
 from typing import Any
@@ -18,6 +19,7 @@ _EVENTS = {"message_start", "message_delta", "message_stop", "ping"}
 _EVENTS |= {"content_block_start", "content_block_delta", "content_block_stop"}
 _CUT = "max_tokens"  # The one stop reason that says a reply was cut, and on which no tool is run.
 _CUT_REASONS = (_CUT, "model_context_window_exceeded")
+_VLLM_ID = re.compile(r"chatcmpl-[0-9a-f]{16}")
 
 
 class MessagesTranscript(Transcript):
@@ -63,7 +65,12 @@ class MessagesTranscript(Transcript):
             if arguments := block.pop("partial_json", ""):
                 block["input"] = parse(json_text(arguments)) or {}
             content.append(block)
-        return {"type": "message", "role": "assistant", **self._message, "content": content}
+        whole = {"type": "message", "role": "assistant", **self._message, "content": content}
+        if not _VLLM_ID.fullmatch(self.id):
+            return whole
+        # vLLM's whole reply has no empty field, and at least one block.
+        whole["content"] = content or [{"type": "text", "text": ""}]
+        return {key: value for key, value in whole.items() if value is not None}
 
     def end_choice(self, stop: Stop) -> list[Json]:
         usage = _usage(stop.usage or Usage(), self._usage)

@@ -176,10 +176,13 @@ def _with_empty_fields(whole: Json) -> Json:
         if server == "llama-server":
             message["content"] = message["content"] or ""
         elif server == "vllm":
-            message["content"] = message["content"] or (None if message.get("reasoning") else message["content"])
-            empty = dict.fromkeys(("refusal", "annotations", "audio", "function_call", "reasoning"))
+            message["content"] = message["content"] or None
+            empty = dict.fromkeys(("refusal", "audio", "function_call", "reasoning"))
             choice.update(dict.fromkeys(("stop_reason", "token_ids", "routed_experts")) | choice)
             choice["message"] = empty | message
     if server == "vllm":
-        return dict.fromkeys(("service_tier", "prompt_logprobs", "kv_transfer_params")) | whole
+        empty = dict.fromkeys(
+            ("service_tier", "prompt_logprobs", "kv_transfer_params", "ec_transfer_params", "metrics")
+        )
+        return empty | whole
     return whole

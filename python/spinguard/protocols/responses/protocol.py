@@ -84,6 +84,8 @@ class ResponsesTranscript(Transcript):
 
     def whole(self) -> Json:
         if self._is_over and self._response.get("output"):
+            if "kv_transfer_params" in self._response:
+                return _without_reasoning_status(self._response)
             is_llama_server = not self._next and self._response.get("status") == "completed"  # It sends no indexes.
             return _with_whole_fields(self._response) if is_llama_server else self._response
         output = [self._item(key, "incomplete") for key in self._items]
@@ -241,6 +243,13 @@ def _with_whole_fields(response: Json) -> Json:
     """The response with what llama-server sends only in a whole one."""
     output = [{"status": "completed", **item} for item in objects(response, "output")]
     return {"completed_at": int(time.time()), **response, "output": output}
+
+
+def _without_reasoning_status(response: Json) -> Json:
+    """vLLM gives reasoning a status only in a stream."""
+    items = objects(response, "output")
+    output = [{**item, "status": None} if item.get("type") == "reasoning" else item for item in items]
+    return {**response, "output": output}
 
 
 def _stem(kind: str) -> str:
