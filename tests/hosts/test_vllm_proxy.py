@@ -18,7 +18,8 @@ CALL = '<tool_call>\n{"name": "write", "arguments": {"text": "Grüße, 北京"}}
 SCRIPTS = {
     "an answer": "<think></think>The answer is 42. Grüße, 北京 🌊<|im_end|>",
     "a thought and an answer": f"<think>{SOUND}</think>\n\nIt is 42.<|im_end|>",
-    "only a thought": f"<think>{SOUND}<|im_end|>",
+    "only a thought": f"<think>{SOUND}</think><|im_end|>",
+    "a token limit in the thought": f"<think>{SOUND * 9}",
     "a call": f"<think>Hm.</think>{CALL}<|im_end|>",
     "text and two calls": f"<think>Hm.</think>I will write it.\n{CALL}\n{CALL}<|im_end|>",
     "a token limit": f"<think>Hm.</think>{SOUND * 9}",
@@ -75,6 +76,14 @@ def comparable(text):
 @pytest.mark.parametrize("endpoint", REQUESTS)
 def test_a_healthy_whole_reply_equals_vllms_own(vllm, proxy, endpoint, script):
     assert comparable(post(proxy, endpoint, {"head": script})) == comparable(post(vllm, endpoint, {"head": script}))
+
+
+@pytest.mark.parametrize("endpoint", REQUESTS)
+def test_of_a_thought_that_is_never_closed_only_vllms_count_of_reasoning_tokens_differs(vllm, proxy, endpoint):
+    """vLLM's own stream reports 0 for it, and its own whole reply the true count."""
+    replies = (post(url, endpoint, {"head": f"<think>{SOUND}<|im_end|>"}) for url in (proxy, vllm))
+    ours, theirs = (comparable(re.sub(r'"reasoning_tokens":\d+', '"reasoning_tokens":0', text)) for text in replies)
+    assert ours == theirs
 
 
 @pytest.mark.parametrize(

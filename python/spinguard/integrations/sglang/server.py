@@ -9,7 +9,7 @@ from typing import Any
 
 from spinguard import faults
 from spinguard._core import Detection
-from spinguard.integrations.exchange import Exchange, ExchangeMiddleware, current
+from spinguard.integrations.engine_server import RestatingMiddleware, ServedRequest, current
 from spinguard.protocols import MARKER
 from spinguard.records import Finding
 from spinguard.wire import Usage
@@ -21,17 +21,17 @@ def add_middleware(*_args: Any, **_kwargs: Any) -> None:
     """Wrap the router, for a tokenizer worker's app has started by now and takes no more middleware."""
     if http_server := sys.modules.get("sglang.srt.entrypoints.http_server"):
         router = http_server.app.router
-        if not isinstance(router.middleware_stack, ExchangeMiddleware):
-            router.middleware_stack = ExchangeMiddleware(router.middleware_stack)
+        if not isinstance(router.middleware_stack, RestatingMiddleware):
+            router.middleware_stack = RestatingMiddleware(router.middleware_stack)
 
 
 def generate(original: Callable[..., Outputs], manager: Any, request: Any, *args: Any, **kwargs: Any) -> Outputs:
     """Stands in for TokenizerManager.generate_request."""
-    exchange = current.get()
-    if exchange and exchange.options:
-        _add_options(request, exchange.options)
+    served = current.get()
+    if served and served.options:
+        _add_options(request, served.options)
     outputs = original(manager, request, *args, **kwargs)
-    return _noting(outputs, exchange) if exchange and exchange.restater else outputs
+    return _noting(outputs, served) if served and served.restater else outputs
 
 
 def _add_options(request: Any, options: dict[str, object]) -> None:
@@ -41,9 +41,9 @@ def _add_options(request: Any, options: dict[str, object]) -> None:
             params["custom_params"] = {**options, **own}
 
 
-async def _noting(outputs: Outputs, exchange: Exchange) -> Outputs:
+async def _noting(outputs: Outputs, served: ServedRequest) -> Outputs:
     latest: dict[int, dict[str, Any]] = {}  # The `meta_info` of each choice.
-    exchange.counters.append(lambda: _usage(latest))
+    served.counters.append(lambda: _usage(latest))
     async with aclosing(outputs):
         async for output in outputs:
             try:
@@ -51,11 +51,11 @@ async def _noting(outputs: Outputs, exchange: Exchange) -> Outputs:
                     enumerate(output) if isinstance(output, list) else [(output.get("index", 0), output)]
                 ):
                     meta = latest[choice] = each["meta_info"]
-                    if (marker := (meta.get("finish_reason") or {}).get(MARKER)) and exchange.restater:
+                    if (marker := (meta.get("finish_reason") or {}).get(MARKER)) and served.restater:
                         fields = dict(marker)
                         channel, stop_as = fields.pop("channel"), fields.pop("stop_as")
                         loop = Finding(channel, Detection(**fields), "stopped", meta["completion_tokens"], choice)
-                        exchange.restater.note(loop, stop_as)
+                        served.restater.note(loop, stop_as)
             except Exception:
                 faults.report("a stop will read as a plain token limit")
             yield output

@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY
 from spinguard import faults
 from spinguard.engine.restating import Restater
 from spinguard.integrations.asgi.http import Receive, Scope, Send
-from spinguard.integrations.exchange import Exchange, ExchangeMiddleware, current
+from spinguard.integrations.engine_server import RestatingMiddleware, ServedRequest, current
 from spinguard.integrations.metrics import Metrics
 from spinguard.integrations.vllm.notes import Listener, Note
 from spinguard.wire import Usage
@@ -19,7 +19,7 @@ from spinguard.wire import Usage
 logger = logging.getLogger("vllm.spinguard")
 
 
-class NoteMiddleware(ExchangeMiddleware):
+class NoteMiddleware(RestatingMiddleware):
     """Finds the engine's client at its first call, since vLLM builds its app before it gives it one."""
 
     _mailbox: _Mailbox | None = None
@@ -50,8 +50,8 @@ class _Mailbox:
         """vLLM calls this in the HTTP request's own context, just before it sends `request` to the engine."""
         self._add_request(request, prompt, parent, index, *args)
         try:
-            if (exchange := current.get()) and request.sampling_params:
-                self._listen(exchange, request, index, parent.n if parent else 1)
+            if (served := current.get()) and request.sampling_params:
+                self._listen(served, request, index, parent.n if parent else 1)
         except Exception:
             faults.report("a stop will lack its marker", logger)
 
@@ -64,18 +64,18 @@ class _Mailbox:
                 faults.report("a note of the scheduler is lost", logger)
         return self._process_outputs(outputs, *args, **kwargs)
 
-    def _listen(self, exchange: Exchange, request: Any, index: int, choices: int) -> None:
+    def _listen(self, served: ServedRequest, request: Any, index: int, choices: int) -> None:
         name, choice = request.external_req_id, index
-        if exchange.protocol and exchange.protocol.name == "completions":  # Each prompt of a batch is a request.
+        if served.protocol and served.protocol.name == "completions":  # Each prompt of a batch is a request.
             name, _, prompt = name.rpartition("-")
             choice += choices * int(prompt) if prompt.isdecimal() else 0
-        if exchange.restater:
+        if served.restater:
             state = self._processor.request_states[request.request_id]
             prompt_tokens = 0 if index else state.prompt_len  # The choices of a prompt share it.
-            exchange.counters.append(lambda: Usage(prompt_tokens, state.detokenizer.num_output_tokens()))
-            exchange.at_end.callback(self._restaters.pop, request.request_id, None)
-            self._restaters[request.request_id] = exchange.restater
-        Listener(name, choice, exchange.restater is not None, exchange.options).attach(request)
+            served.counters.append(lambda: Usage(prompt_tokens, state.detokenizer.num_output_tokens()))
+            served.at_end.callback(self._restaters.pop, request.request_id, None)
+            self._restaters[request.request_id] = served.restater
+        Listener(name, choice, served.restater is not None, served.options).attach(request)
 
     def _deliver(self, note: Note, request_id: str) -> None:
         if note.loop and (restater := self._restaters.get(request_id)):

@@ -14,11 +14,11 @@ from spinguard.protocols import Ask
 from spinguard.wire import Usage
 from spinguard.wire.framing import parse
 
-current: ContextVar[Exchange | None] = ContextVar("spinguard_exchange", default=None)
+current: ContextVar[ServedRequest | None] = ContextVar("spinguard_served", default=None)
 """The POST request that the server is working on. The tasks that it starts inherit it."""
 
 
-class ExchangeMiddleware:
+class RestatingMiddleware:
     """Put it inside all other middleware, where a chunk holds whole events and a whole reply is one chunk."""
 
     def __init__(self, app: App) -> None:
@@ -27,14 +27,14 @@ class ExchangeMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] != "POST":
             return await self._app(scope, receive, send)
-        exchange = Exchange(scope, receive, send)
-        with exchange.at_end as at_end:
-            at_end.callback(current.reset, current.set(exchange))
-            at_end.callback(exchange.close)
-            return await self._app(scope, exchange.receive, exchange.send)
+        served = ServedRequest(scope, receive, send)
+        with served.at_end as at_end:
+            at_end.callback(current.reset, current.set(served))
+            at_end.callback(served.close)
+            return await self._app(scope, served.receive, served.send)
 
 
-class Exchange:
+class ServedRequest:
     """One HTTP request and its reply.
 
     Attributes:
