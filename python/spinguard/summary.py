@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,37 +14,56 @@ from spinguard.records import KEY, VERSION
 
 _OPENING = f'"{KEY}"'
 _ESCAPED_OPENING = f'{{\\"{KEY}\\"'
+_NOT_JSON = "not valid JSON, or not all on one line"
+_MAX_BRACES = 1000  # Before the key. The names and the sample in a record may hold some.
 _MAX_COUNT = 1 << 62
 _decode_prefix = json.JSONDecoder().raw_decode
 
 
-def parse(line: str) -> dict[str, Any] | None:
-    """The record in a line, which may have a log's prefix. None if it has none, and ValueError if that is damaged."""
+def records_in(line: str) -> Iterator[dict[str, Any]]:
+    """The records in a line, which may have a log's text around them. Raises ValueError at one that is damaged."""
     if KEY not in line:
-        return None
+        return
     try:
         if _OPENING not in line and _ESCAPED_OPENING in line:  # A log in JSON, such as Docker's, quotes each line.
             line = _decode_prefix('"' + line[line.index(_ESCAPED_OPENING) :])[0]
-        if (key := line.find(_OPENING)) < 0:
-            return None
-        record: dict[str, Any] = _decode_prefix(line, max(0, line.rfind("{", 0, key)))[0]
-        if record[KEY] != VERSION:
-            raise ValueError(f"this release reads records of version {VERSION}")
-        for name in ("action", "ending", "length_in", "channel"):
-            check_type(name, record[name], str)
-        for name in ("model", "request_id"):
-            check_type(name, record[name], str, type(None))
-        check_type("kind", record["detection"]["kind"], str)
-        for owner, names in ((record, ("index", "found_at", "length")), (record["healthy"], ("replies", "length"))):
-            for name in names:
-                check_range(name, owner[name], 0, _MAX_COUNT)
+        end = 0
+        while (key := line.find(_OPENING, end)) >= 0:
+            record, end = _record_around(line, key)
+            _check(record)
+            yield record
     except KeyError as error:
         raise ValueError(f"the field {error} is missing") from None
     except (json.JSONDecodeError, RecursionError):
-        raise ValueError("not valid JSON") from None
+        raise ValueError(_NOT_JSON) from None
     except TypeError as error:
         raise ValueError(error) from None
-    return record
+
+
+def _record_around(line: str, key: int) -> tuple[dict[str, Any], int]:
+    """The object that holds the key at offset `key`, and its end. If keys were sorted, other objects stand between."""
+    start = key
+    for _ in range(_MAX_BRACES):
+        if (start := line.rfind("{", 0, start)) < 0:
+            break
+        with suppress(json.JSONDecodeError):
+            record, end = _decode_prefix(line, start)
+            if end > key:
+                return record, end
+    raise ValueError(_NOT_JSON)
+
+
+def _check(record: dict[str, Any]) -> None:
+    if record[KEY] != VERSION:
+        raise ValueError(f"this release reads records of version {VERSION}")
+    for name in ("action", "ending", "length_in", "channel"):
+        check_type(name, record[name], str)
+    for name in ("model", "request_id"):
+        check_type(name, record[name], str, type(None))
+    check_type("kind", record["detection"]["kind"], str)
+    for owner, names in ((record, ("index", "found_at", "length")), (record["healthy"], ("replies", "length"))):
+        for name in names:
+            check_range(name, owner[name], 0, _MAX_COUNT)
 
 
 @dataclass
@@ -75,7 +96,7 @@ class Summary:
     false_alarms: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, record: dict[str, Any]) -> None:
-        """Count a record, as `parse` gives it."""
+        """Count a record, as `records_in` gives it."""
         output = self.output.setdefault(record["length_in"], Output())
         self.replies += record["healthy"]["replies"]
         output.total += record["healthy"]["length"]

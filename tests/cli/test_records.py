@@ -92,6 +92,12 @@ def test_a_log_in_json_or_in_utf_16_gives_the_same(path, capsys):
     assert summary(capsys, docker) == summary(capsys, powershell) == summary(capsys, path)
 
 
+def test_sorted_keys_and_one_array_give_the_same(path, capsys):
+    array = path.with_name("loops.json")
+    array.write_text(json.dumps([json.loads(line) for line in path.read_text().splitlines()], sort_keys=True))
+    assert summary(capsys, array) == summary(capsys, path)
+
+
 def test_an_archive_that_breaks_off_is_summed_as_far_as_it_goes(path, capsys):
     archive = path.with_name("loops.gz")
     archive.write_bytes(gzip.compress(path.read_bytes())[:-4])

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..summary import Summary, parse
+    from ..summary import Summary, records_in
 
     check_range("--list", args.list, 0, _MAX_LISTED)
     summary, damaged = Summary(args.list), 0
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         try:
             if isinstance(line, Exception):
                 raise ValueError(line)
-            if record := parse(line):
+            for record in records_in(line):
                 summary.add(record)
         except ValueError as error:
             damaged += 1
