@@ -48,7 +48,7 @@ def main():
     )
     crowd = vllm_replay.crowd(REQUESTS, HEALTHY_TOKENS)
     _, (outputs,) = run([guarded], [crowd])
-    assert [output.finish_reason for output in outputs] == ["length", "repetition"] * (REQUESTS // 2)
+    assert [output.stop_reason for output in outputs] == [None, "repetition_detected"] * (REQUESTS // 2)
     lengths = [len(output.token_ids) for output in outputs]
     same_tokens = [(script, length) for (script, _), length in zip(crowd, lengths, strict=True)]
     run([plain], [[(script, 10) for script, _ in crowd]])  # To warm it up too.
