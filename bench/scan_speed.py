@@ -1,8 +1,11 @@
-"""`spinguard scan` against only reading and parsing the same JSON Lines file: python bench/scan_speed.py FILE...
+"""The speed of `spinguard scan` on JSON Lines files: python bench/scan_speed.py [--against PYTHON] FILE...
 
-Both run as whole commands, in turn. Each figure is the best of several runs.
+It is timed on every core and on one, beside a script that only reads and parses the file, and beside the spinguard of
+another interpreter, such as an earlier release. All run as whole commands, in turn. Each figure is the best of several
+runs. CPU time includes the worker processes. The clock means something only on an idle machine.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -13,25 +16,40 @@ import gzip, json, lzma, sys
 path = sys.argv[1]
 with {"gz": gzip.open, "xz": lzma.open}.get(path[-2:], open)(path, "rt", encoding="utf-8") as lines:
     for line in lines:
-        json.loads(line)["text"]
+        json.loads(line)
 """
-RUNS = 5
 
 
-def cost(*arguments):
-    """Return the CPU seconds, the seconds on the clock and the peak memory in MiB."""
+def cost(command):
+    """Return the seconds on the clock, the CPU seconds, and the peak memory of the largest process in MiB."""
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(status) in (0, 1)
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss / 1024
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--against", metavar="PYTHON", help="an interpreter with another version of spinguard")
+    parser.add_argument("--runs", type=int, default=5)
+    args = parser.parse_args()
+    for path in args.files:
+        scan = ["-m", "spinguard", "scan", path]
+        commands = {
+            "scan": [sys.executable, *scan],
+            "scan --jobs 1": [sys.executable, *scan, "--jobs", "1"],
+            "read and parse": [sys.executable, "-c", READ_AND_PARSE, path],
+            **({"the other scan": [args.against, *scan]} if args.against else {}),
+        }
+        runs = [{name: cost(command) for name, command in commands.items()} for _ in range(args.runs)]
+        best = {name: [min(each) for each in zip(*(run[name] for run in runs), strict=True)] for name in commands}
+        print(f"{path}, {os.path.getsize(path) / 1e6:,.0f} MB")
+        for name, (clock, cpu, memory) in best.items():
+            ratio = clock / best["scan"][0]
+            print(f"  {name:<15}{clock:7.2f} s, {ratio:5.2f} times scan's;{cpu:7.2f} s of CPU;{memory:5.0f} MiB")
 
 
 if __name__ == "__main__":
-    for path in sys.argv[1:]:
-        runs = [(*cost("-m", "spinguard", "scan", path), *cost("-c", READ_AND_PARSE, path)) for _ in range(RUNS)]
-        cpu, clock, memory, base_cpu, base_clock, _ = map(min, zip(*runs, strict=True))
-        print(
-            f"{path}: {os.path.getsize(path) / 1e6:,.0f} MB in {cpu:.2f} s and {memory:.0f} MiB;"
-            f" {cpu / base_cpu:.2f} times the CPU of reading and parsing, {clock / base_clock:.2f} times the clock"
-        )
+    main()

@@ -39,7 +39,7 @@ def is_turn(value: Any) -> bool:
 
 
 def is_chat(value: Any) -> bool:
-    return isinstance(value, list) and any(map(is_turn, value)) and all(isinstance(turn, dict) for turn in value)
+    return isinstance(value, list) and any(map(is_turn, value)) and set(map(type, value)) == {dict}
 
 
 def is_by_model(turn: dict[str, Any]) -> bool:
@@ -48,21 +48,27 @@ def is_by_model(turn: dict[str, Any]) -> bool:
 
 def messages_of_chat(chat: list[dict[str, Any]], path: Path, *, indexed: bool = True) -> Iterator[Message]:
     """Yield each answer, piece of reasoning and tool call of the model's turns."""
-    turns = list(map(_in_protocol_form, chat))
-    history = protocols.for_history(turns)
-    for index, turn in enumerate(turns):
-        if not is_by_model(turn) or (said := history.read(turn)).role != "assistant":
+    for index, turn in enumerate(chat):
+        if not is_by_model(turn):
             continue
-        place, thoughts = (*path, index) if indexed else path, set()
-        for part in said.parts:
-            kind = _KIND_OF_PART.get(part.kind)
-            if kind is None or part.body is None or (kind == "reasoning" and (not part.body or part.text in thoughts)):
-                continue
-            if kind == "reasoning":
-                thoughts.add(part.text)
-            key, *rest = part.path
-            key = key if key in chat[index] else _text_key(chat[index])
-            yield message((*place, key, *rest), part.text, kind, place)
+        place = (*path, index) if indexed else path
+        if len(turn) == 2 and type(text := turn.get(key := _text_key(turn))) is str and _role_of(turn):
+            yield Message((*place, key), text)  # A speaker and a text read the same in every protocol.
+        else:
+            yield from _messages_of_turn(turn, place)
+
+
+def _messages_of_turn(turn: dict[str, Any], place: Path) -> Iterator[Message]:
+    usual = _in_protocol_form(turn)
+    said, thoughts = protocols.for_history([usual]).read(usual), {""}
+    for part in said.parts if said.role == "assistant" else ():
+        kind = _KIND_OF_PART.get(part.kind)
+        if kind is None or part.body is None or (kind == "reasoning" and part.text in thoughts):
+            continue
+        if kind == "reasoning":
+            thoughts.add(part.text)
+        key, *rest = part.path
+        yield message((*place, key if key in turn else _text_key(turn), *rest), part.text, kind, place)
 
 
 def prompt_of_chat(chat: list[dict[str, Any]], request: dict[str, Any]) -> str:
@@ -92,7 +98,7 @@ def _role_of(turn: dict[str, Any]) -> str | None:
 
 
 def _text_key(turn: dict[str, Any]) -> str:
-    return next((key for key in ("content", "value", "text") if key in turn), "content")
+    return "content" if "content" in turn else next((key for key in ("value", "text") if key in turn), "content")
 
 
 def _in_protocol_form(turn: dict[str, Any]) -> dict[str, Any]:

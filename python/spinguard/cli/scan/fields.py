@@ -48,7 +48,7 @@ class Fields:
             return row
         try:
             if not self.named:
-                return list(_read(row, ()))
+                return _read_if_only_a_chat(row) or list(_read(row, ()))
             found = (place for name in self.named for place in follow(row, (), name.split(".")))
             return [message for path, value in found for message in _read(value, path)]
         except RecursionError:
@@ -61,7 +61,7 @@ class Fields:
     def is_needed(self, column: str) -> bool:
         """Say whether scanning a row may read this column."""
         is_named = _leads_to(column, [*self.named, *self.prompts])
-        return is_named or bool(meaning_of(column)) or column in ("id", "custom_id", "role", "from")
+        return is_named or bool(meaning_of(column)) or column.lower() in ("id", "custom_id", "role", "from")
 
 
 def follow(value: Any, path: Path, keys: list[str]) -> Iterator[tuple[Path, Any]]:
@@ -91,6 +91,15 @@ def follow(value: Any, path: Path, keys: list[str]) -> Iterator[tuple[Path, Any]
 def is_column(value: Any) -> bool:
     """Say whether `value` is a column as pandas writes it by default: an object with row numbers as its keys."""
     return isinstance(value, dict) and bool(value) and all(map(str.isdecimal, value))
+
+
+def _read_if_only_a_chat(row: Any) -> list[Message]:
+    """The commonest row after a flat one: a chat, and nothing else that could be output or make it a reply."""
+    if type(row) is not dict or (key := _only_chat(tuple(row))) is None:
+        return []
+    types = list(map(type, row.values()))
+    is_alone = types.count(list) == 1 and chats.is_chat(row[key])
+    return list(chats.messages_of_chat(row[key], (key,))) if is_alone else []
 
 
 def _read(value: Any, path: Path) -> Iterator[Message]:
@@ -203,6 +212,12 @@ def _keys_if_flat(keys: tuple[str, ...]) -> list[str]:
         return _output_keys(row, (), by_meaning, is_answered=False)
     except RowError:
         return []
+
+
+@lru_cache(maxsize=256)
+def _only_chat(keys: tuple[str, ...]) -> str | None:
+    by_meaning = _by_meaning(keys)
+    return by_meaning["chat"][0] if "chat" in by_meaning and by_meaning.keys().isdisjoint(_OUTPUTS) else None
 
 
 @lru_cache(maxsize=256)

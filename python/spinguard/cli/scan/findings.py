@@ -17,6 +17,8 @@ from spinguard.cli.scan.files import FileError
 from spinguard.cli.scan.requests import request_of
 from spinguard.cli.scan.rows import BLANK, Edits, LostRowError, Path, Row, RowError, dotted
 
+_SHORT = 4096  # Characters. Below this, a Report and a lazy prompt cost more than `detect`, which rules most texts out.
+
 
 class Job(NamedTuple):
     """What to do with each row."""
@@ -82,10 +84,12 @@ def _judge(job: Job, rows: Iterable[Row]) -> Findings:
                 found.events.append(Problem(line, item, str(error), isinstance(error, LostRowError)))
                 continue
             for message in messages:
-                path, text = message[:2]
+                path, text = message.path, message.text
                 paths[path] = None
                 count += 1
                 characters += len(text)
+                if len(text) < _SHORT and detect(text, config) is None:
+                    continue
                 prompt = partial(request_of, row, path, messages, fields)
                 report = analyze(text, config, prompt)
                 if not report.loops:
@@ -123,7 +127,8 @@ def _id_of(row: Any) -> str | float | None:
     """Return the row's own id. That of a batch's result is the one that its author chose."""
     if isinstance(row, Messages):
         return row.row_id or None
-    row_id = row.get("custom_id", row.get("id")) if isinstance(row, dict) else None
+    ids = {key.lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
+    row_id = ids.get("custom_id", ids.get("id"))
     return row_id if isinstance(row_id, str | int) or (isinstance(row_id, float) and isfinite(row_id)) else None
 
 
