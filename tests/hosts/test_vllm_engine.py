@@ -240,14 +240,15 @@ def test_a_request_that_forbids_a_forced_token_is_stopped(thinker, options):
     assert "I must" not in output.text
 
 
-def test_thoughts_are_ended_while_a_full_cache_preempts_requests(thinker, monkeypatch):
+def test_thoughts_are_ended_and_loops_stopped_while_a_full_cache_preempts_requests(thinker, monkeypatch):
     scheduler, preempted = scheduler_of(thinker), []
     preempt = scheduler._preempt_request
     monkeypatch.setattr(scheduler, "_preempt_request", lambda *a, **k: (preempted.append(a), preempt(*a, **k))[1])
-    outputs = generate(thinker, *[THOUGHT] * 64)
+    outputs = generate(thinker, *[THOUGHT, LOOP] * 32)
     assert preempted
-    for output in outputs:
+    for output in outputs[::2]:
         assert_answered(output)
+    assert {reasons(output) for output in outputs[1::2]} == {STOPPED}
 
 
 @pytest.mark.parametrize("steps", [0, 1, 2, 4])

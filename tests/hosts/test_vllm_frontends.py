@@ -1,5 +1,7 @@
 """GuardedScheduler behind vLLM's other front ends: several API servers, and the one written in Rust."""
 
+import json
+import re
 import urllib.request
 
 import openai
@@ -23,12 +25,15 @@ def chat(url, script, **options):
 
 
 def test_several_api_servers_each_add_the_marker_and_share_their_metrics(tmp_path):
-    command = vllm_replay.thinker(tmp_path, scheduler_cls=vllm_replay.SCHEDULER, api_server_count=2)
-    with server(command, tmp_path / "log") as url:
+    records = tmp_path / "records"
+    options = {"api_server_count": 2, "additional_config": json.dumps({"spinguard": {"records": str(records)}})}
+    with server(vllm_replay.thinker(tmp_path, scheduler_cls=vllm_replay.SCHEDULER, **options), tmp_path / "log") as url:
+        records.unlink()
+        records.mkdir()  # So that each record is a fault in the engine's process.
         assert [chat(url, {"head": "<think></think>"}).spinguard["kind"] for _ in range(12)] == ["periodic"] * 12
         with urllib.request.urlopen(f"{url}/metrics") as page:
-            (line,) = [line for line in page.read().decode().splitlines() if line.startswith("spinguard_loops_total")]
-    assert line.endswith(" 12.0")
+            counts = re.findall(r"^spinguard_(loops|guard_faults)_total\S* (\S+)", page.read().decode(), re.MULTILINE)
+    assert sorted(counts) == [("guard_faults", "12.0"), ("loops", "12.0")]
 
 
 def test_behind_the_rust_front_end_the_scheduler_words_its_stops_itself(tmp_path):

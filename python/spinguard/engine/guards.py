@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
 from typing import Generic, Literal, TypeVar
 
@@ -12,6 +12,7 @@ from spinguard import faults, overrides
 from spinguard._core import Detection, GuardPool, StreamGuard
 from spinguard.engine.calls import Calls
 from spinguard.engine.chat_format import ChatFormat
+from spinguard.engine.job import Job
 from spinguard.prompts import prompt_of
 from spinguard.quoting import describe, quote
 from spinguard.records import Action, Ending, Finding, Outcome, Recorder
@@ -26,28 +27,6 @@ If the thought is open after these and the forced ones, the engine did not obey,
 _ONE_BY_ONE, _IGNORED = -1, -2  # In the place of a slot, which is never negative.
 
 _logger = logging.getLogger("spinguard")
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class Job:
-    """An engine's request, with one choice.
-
-    Attributes:
-        output: The engine's own sequence of the ids generated so far. It holds a step's tokens before they are fed.
-        options: What the client sent with the request. Those that are not spinguard's are ignored.
-        constraints: The JSON schemas, regexes and grammars that bound the reply.
-        thought_end: Returns the ids that the engine could force now to end this request's thought, or none.
-    """
-
-    id: str
-    prompt: Sequence[int]
-    output: Sequence[int]
-    model: str | None = None
-    choice: int = 0
-    streamed: bool = True
-    options: Mapping[str, object] = dataclasses.field(default_factory=dict)
-    constraints: Sequence[object] = ()
-    thought_end: Callable[[], Sequence[int]] = tuple
 
 
 @dataclasses.dataclass(slots=True)
