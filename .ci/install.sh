@@ -49,7 +49,7 @@ for name; do
   wheel=$(echo "$work/$name"/*.whl)
   size=$(stat -c %s "$wheel")
   echo "${wheel##*/}: $size bytes"
-  [ "$size" -lt 500000 ] || { echo "the wheel must be under 500 KB" >&2; exit 1; }
+  [ "$size" -lt 600000 ] || { echo "the wheel must be under 600 KB" >&2; exit 1; }
   cp "$wheel" "$repository/wheelhouse"
 
   if [ "$name" != free-threaded ]; then

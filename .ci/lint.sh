@@ -5,6 +5,7 @@ set -euo pipefail
 ruff check .
 ruff format --check .
 mypy
+lint-imports --no-cache
 python -m mypy.stubtest spinguard._core
 git ls-files '*.cpp' '*.hpp' | xargs clang-format --dry-run -Werror
 

@@ -1,7 +1,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <sstream>
+#include <type_traits>
 
 #include "bindings.hpp"
 #include "convert.hpp"
@@ -16,9 +16,8 @@ struct PyConfig : Bound {
 
 template <class T>
 std::string from_to(Range<T> range) {
-    std::ostringstream text;
-    text << "from " << range.least << " to " << range.most;
-    return text.str();
+    // A string stream would bring all of the C++ library's locales into the wheel.
+    return py::str(std::is_integral_v<T> ? "from {} to {}" : "from {:g} to {:g}").format(range.least, range.most);
 }
 
 [[noreturn]] void refuse_value(const char* name, const std::string& allowed, py::handle value) {
