@@ -22,11 +22,13 @@ SHORT_LOOP = events.LOOP[:5000]
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("endpoint", "channel"), events.CHANNELS)
 def test_a_stream_is_judged_as_its_text(scan, endpoint, channel, form):
-    hit = detect(SHORT_LOOP)
-    replies = [events.stream(endpoint, [(channel, text)], 20) for text in (events.PROSE, SHORT_LOOP, events.PROSE)]
+    texts = [events.PROSE, SHORT_LOOP, events.PROSE]
+    texts = [json.dumps({"text": text}) for text in texts] if channel == "tool" else texts
+    hit, replies = detect(texts[1]), [events.stream(endpoint, [(channel, text)], 40) for text in texts]
     result = scan("a.log", FORMS[form]([item for reply in replies for item in reply]))
     assert result.verdict == (1, 3, [(hit.start, hit.end)])
-    assert result.loops[0]["field"] == channel
+    is_whole = len(replies[1]) == 1 and form in ("JSON Lines", "array")  # Gemini's one event is also a whole reply.
+    assert is_whole or result.loops[0]["field"] == channel
 
 
 @pytest.mark.parametrize("path", [p for p in events.CAPTURES if p.name.startswith("llamacpp")], ids=lambda p: p.stem)
@@ -63,3 +65,14 @@ def test_a_damaged_event_is_reported_and_the_rest_is_joined(scan):
     frames = FORMS["SSE without blank lines"](events.chat([("answer", LOOP)])).splitlines(keepends=True)
     result = scan("a.sse", "".join([frames[0], 'data: {"cut\n', *frames[1:]]))
     assert (result.verdict, [line for line, _ in result.errors]) == ((2, 1, [(HIT.start, HIT.end)]), [2])
+
+
+def test_events_of_an_unknown_protocol_are_not_taken_for_clean_messages(scan):
+    result = scan("a.sse", FORMS["SSE"]({"text": piece} for piece in events.pieces(LOOP)))
+    assert (result.status, "a protocol that spinguard knows" in result.errors[0][1]) == (2, True)
+
+
+@pytest.mark.parametrize("chunks", [1, 100])
+def test_rows_among_chunks_are_scanned_too(scan, chunks):
+    values = [*events.chat([("answer", events.PROSE)])[1 : 1 + chunks], *[{"output": SHORT_LOOP}] * 3]
+    assert [loop["field"] for loop in scan("a.jsonl", lines(values)).loops] == ["output"] * 3

@@ -90,7 +90,7 @@ def _judge(job: Job, rows: Iterable[Row]) -> Findings:
                 characters += len(text)
                 if len(text) < _SHORT and detect(text, config) is None:
                     continue
-                prompt = partial(request_of, row, path, messages, fields)
+                prompt = partial(request_of, row, message, messages, fields)
                 report = analyze(text, config, prompt)
                 if not report.loops:
                     continue

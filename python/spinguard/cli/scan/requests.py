@@ -9,17 +9,16 @@ from spinguard.cli.scan import chats
 from spinguard.cli.scan.chats import Message
 from spinguard.cli.scan.fields import Fields, follow, is_column
 from spinguard.cli.scan.names import meaning_of
-from spinguard.cli.scan.rows import Path
 from spinguard.prompts import prompt_of
 
 
-def request_of(row: Any, path: Path, messages: Sequence[Message], fields: Fields) -> str:
-    """Return what was said before the message at `path`, one of the row's `messages`."""
+def request_of(row: Any, message: Message, messages: Sequence[Message], fields: Fields) -> str:
+    """Return what was said before `message`, one of the row's `messages`."""
     if fields.prompts and isinstance(row, dict):
         values = (value for name in fields.prompts for _, value in follow(row, (), name.split(".")))
         return prompt_of([text for value in values for text in _texts(value, {})])
     texts: list[str] = []
-    node = row
+    path, node = message.path, row
     around: dict[str, Any] = {}
     for depth, key in enumerate(path if isinstance(row, dict | list) and row is not messages else ()):
         if chats.is_chat(node):
@@ -27,8 +26,11 @@ def request_of(row: Any, path: Path, messages: Sequence[Message], fields: Fields
             break
         if isinstance(node, dict):
             outputs = {each.path[depth] for each in messages if each.path[:depth] == path[:depth] != each.path}
-            texts += _texts_of_object(_row_of(node, path[depth + 1]) if is_column(node[key]) else node, outputs)
+            is_table = depth + 1 < len(path) and is_column(node[key])
+            texts += _texts_of_object(_row_of(node, path[depth + 1]) if is_table else node, outputs)
             around = node
+        if path[:depth] == message.reply:  # All that lies deeper is the model's.
+            break
         node = node[key]
     return prompt_of(filter(None, texts))
 

@@ -24,9 +24,8 @@ class _File:
     """An input, and the totals of those of its batches that have come back."""
 
     name: str
-    is_text: bool = False
+    format: str = ""  # Empty if it could not be opened.
     is_one_object: bool = False  # If it has just one row: a table by columns, or rows under a key, may be in that.
-    opened: bool = False
     skipped: bool = False
     failure: str = ""  # Why it could not be read to its end.
     lost: bool = False
@@ -38,6 +37,10 @@ class _File:
     cleaned: int = 0
     left_out: int = 0
     text_loops: list[Loop] = field(default_factory=list)  # They wait for the length of the text.
+
+    @property
+    def is_text(self) -> bool:
+        return self.format == "text"
 
 
 class Scanner:
@@ -66,8 +69,7 @@ class Scanner:
         file = _File("<stdin>" if path == STDIN else path)
         try:
             with self._reader.open(path, named) as opened:
-                file.opened, file.is_text = True, opened.format == "text"
-                file.is_one_object = opened.is_object
+                file.format, file.is_one_object = opened.format, opened.is_object
                 if self._output:
                     self._begin_output(self._output, opened, path)
                 yield from ((file, batch) for batch in opened.batches)
@@ -120,11 +122,12 @@ class Scanner:
         for loop in file.text_loops:
             runs_to_end = loop.runs_to_end and loop.length == file.characters
             report.loop(loop._replace(length=file.characters, runs_to_end=runs_to_end), file.name)
-        report.files += file.opened
+        report.files += bool(file.format)
         report.messages += file.messages
         report.characters += file.characters
         if file.failure or not (file.messages or file.problems):
             why = "no row has anything that a model wrote" if file.rows else "it has no rows"
+            why = "no event has text in a protocol that spinguard knows" if file.format == "sse" else why
             report.error(file.failure or f"no message in it: {why}", Place(file.name))
         if self._output and file.is_one_object and file.rows == file.left_out == 1:
             advice = "save it as an array or as lines, or use --write-cleaned"

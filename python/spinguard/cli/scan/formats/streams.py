@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -19,6 +20,8 @@ from spinguard.wire.fields import string
 _ROWS_SAMPLED = 64  # A stream shows text within this many events.
 _MOST_OPEN = 10_000  # Replies that may be interleaved. Past it the oldest counts as cut off.
 _END_OF_STREAM = object()  # Data that is no JSON object, such as [DONE].
+
+IsRow = Callable[[dict[str, Any]], object]
 
 
 @dataclass
@@ -65,18 +68,21 @@ def sse_rows(source: Source) -> Iterator[Row]:
 def joined_if_chunks(batches: Iterator[Batch], fields: Fields) -> tuple[Iterator[Batch], bool]:
     """Return the batches of a JSON file, and whether they are replies that were put together from its rows."""
     first = list(islice(batches, 1))
-    sample = (_event_in(value, fields) for batch in first for _, _, value in islice(batch.rows, _ROWS_SAMPLED))
-    if not any(map(_is_chunk, sample)):
+    values = (value for batch in first for _, _, value in islice(batch.rows, _ROWS_SAMPLED) if value is not BLANK)
+    sample = [_event_in(value, fields) for value in values]
+    events = [each for each in sample if isinstance(each, dict) and protocols.for_event(each)]
+    if len(events) * 2 < len(sample) or not any(map(_is_piece, events)):
         return chain(first, batches), False
-    return replies(_numbered(chain(first, batches)), fields), True
+    return replies(_numbered(chain(first, batches)), fields, partial(_has_messages, fields)), True
 
 
-def replies(events: Iterable[Row], fields: Fields) -> Iterator[Batch]:
-    for group, size in rows.grouped(_joined(events, fields), _size_of):
+def replies(events: Iterable[Row], fields: Fields, is_row: IsRow = protocols.for_reply) -> Iterator[Batch]:
+    """`is_row` picks, of what is no protocol's event, the rows that are whole by themselves."""
+    for group, size in rows.grouped(_joined(events, fields, is_row), _size_of):
         yield Batch(group, size, _cannot_rewrite)
 
 
-def _joined(events: Iterable[Row], fields: Fields) -> Iterator[Row]:
+def _joined(events: Iterable[Row], fields: Fields, is_row: IsRow) -> Iterator[Row]:
     """Chunks with an id may be interleaved. A reply ends with its last choice, or with its stream."""
     open_replies: dict[str, _Reply] = {}
     reply_id = ""
@@ -104,7 +110,7 @@ def _joined(events: Iterable[Row], fields: Fields) -> Iterator[Row]:
             if len(open_replies) > _MOST_OPEN:
                 oldest = next(iter(open_replies))
                 yield open_replies.pop(oldest).take(None, oldest)
-        elif isinstance(row, dict) and (protocols.for_reply(row) or isinstance(row.get("text"), str)):
+        elif isinstance(row, dict) and is_row(row):
             yield line, item, row
     yield from (reply.take(None, reply_id) for reply_id, reply in open_replies.items())
 
@@ -119,9 +125,17 @@ def _event_in(row: Any, fields: Fields) -> Any:
         return None
 
 
-def _is_chunk(event: Any) -> bool:
-    protocol = isinstance(event, dict) and not protocols.for_reply(event) and protocols.for_event(event)
-    return bool(protocol) and any(isinstance(delta, Text) and delta.text for delta in protocols.read(event))
+def _is_piece(event: dict[str, Any]) -> bool:
+    """Say whether an event holds text, and is not a whole reply."""
+    has_text = any(isinstance(delta, Text) and delta.text for delta in protocols.read(event))
+    return has_text and not protocols.for_reply(event)
+
+
+def _has_messages(fields: Fields, row: dict[str, Any]) -> bool:
+    try:
+        return bool(fields.messages_of(row))
+    except RowError:
+        return False
 
 
 def _numbered(batches: Iterable[Batch]) -> Iterator[Row]:
