@@ -3,6 +3,7 @@
     python bench/tools_quality.py CORPUS [--cases FILE...] [--check] [--sources]
 
 CORPUS holds runs-healthy.jsonl.xz, runs-stuck.jsonl.xz and runs-wandering.jsonl.xz.
+The rules were chosen with those runs and the cases in view. The held-out cases are reported, and never checked.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spinguard import ToolConfig, ToolGuard
+from tools_held_out import held_out
 
 IN_TIME = 30  # Calls within which a case that loops must be warned or blocked.
 AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
@@ -46,6 +48,16 @@ def verdict(run, config):
 def is_wrong(case, config):
     flagged, blocked = verdict(case, config)
     return blocked is not None if case["label"] == "clean" else flagged is None or flagged > IN_TIME
+
+
+def print_held_out(config):
+    cases = held_out()
+    for label, what in ("loop", f"warned or blocked within {IN_TIME} calls"), ("clean", "not blocked"):
+        own = [case for case in cases if case["label"] == label]
+        wrong = [case["id"] for case in own if is_wrong(case, config)]
+        print(
+            f"Held-out {label} cases {what}: {len(own) - len(wrong)} of {len(own)}. Wrong: {'; '.join(wrong) or 'none'}"
+        )
 
 
 def read(path):
@@ -94,6 +106,8 @@ def main():
         for source in sorted({run["source"] for group in runs.values() for run in group}):
             own = {label: [run for run in group if run["source"] == source] for label, group in runs.items()}
             print_row(source, own, ToolConfig())
+    print()
+    print_held_out(ToolConfig())
     if args.check and missed:
         sys.exit(f"the default misses its targets: {', '.join(missed)}")
 

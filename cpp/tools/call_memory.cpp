@@ -19,7 +19,7 @@ constexpr std::size_t kLongestWording = 1024;
 constexpr std::size_t kLongestMessage = 400;
 
 // Keeps the digests of different things apart in one set.
-enum Salt : std::uint8_t { kCall = 1, kCallAgain, kPair, kResult, kGist, kOutline };
+enum Salt : std::uint8_t { kCall = 1, kCallAgain, kPair, kResult, kGist, kOutline, kForm };
 
 constexpr bool is_word_byte(char c) { return is_digit(c) || is_ascii_letter(c) || (c & 0x80) != 0; }
 
@@ -178,6 +178,9 @@ Reading CallMemory::read(std::string_view call, std::string_view result) {
     if (known_call && result.size() <= 2 * kResultEdge) {
         reading.outline = outline_of(text, reading.call);
         note(kKnownOutline, is_known(kOutline, reading.outline));
+    }
+    if (is_message) {
+        note(kKnownForm, is_known(kForm, outline_of(text, kForm)));
     }
     return reading;
 }

@@ -35,7 +35,7 @@ private:
 };
 
 // The bits of `Reading::facts`. spinguard/tools/grading.py explains each.
-enum Fact : std::uint8_t {
+enum Fact : std::uint16_t {
     kKnownCall = 1U << 0U,
     kHabitualCall = 1U << 1U,
     kNewWords = 1U << 2U,
@@ -44,6 +44,7 @@ enum Fact : std::uint8_t {
     kKnownResult = 1U << 5U,
     kKnownGist = 1U << 6U,
     kKnownOutline = 1U << 7U,
+    kKnownForm = 1U << 8U,
 };
 
 struct Reading {

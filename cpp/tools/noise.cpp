@@ -18,10 +18,14 @@ constexpr std::size_t kShortestId = 8;
 constexpr std::size_t kLongestId = 64;
 // Changes between digit and letter, which a random id has and a numbered name lacks.
 constexpr int kLeastChanges = 5;
+// Bytes of a text in which ids are also looked for among words without a digit, which is slower.
+constexpr std::size_t kLongestSearched = 400;
 
 using Words = std::initializer_list<std::string_view>;
 
 constexpr bool is_alnum(char c) { return is_digit(c) || is_ascii_letter(c); }
+constexpr bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+constexpr bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 constexpr char lower(char c) { return static_cast<char>(c | 0x20); }
 constexpr bool is_hex(char c) { return is_digit(c) || (lower(c) >= 'a' && lower(c) <= 'f'); }
 
@@ -74,11 +78,19 @@ bool is_duration(std::string_view rest) {
     return std::find(units.begin(), units.end(), rest.substr(at, end - at)) != units.end();
 }
 
+// Random letters are capitals about half the time, and those of a name far less often.
+bool has_random_case(std::string_view token) {
+    const auto uppers = std::count_if(token.begin(), token.end(), is_upper);
+    const auto lowers = std::count_if(token.begin(), token.end(), is_lower);
+    return std::ssize(token) > std::ptrdiff_t{kShortestId} && 2 * uppers >= lowers && 4 * lowers >= uppers &&
+           uppers > 2;
+}
+
 bool is_id(std::string_view token) {
     if (token.size() < kShortestId || token.size() > kLongestId) {
         return false;
     }
-    if (token.starts_with("0x")) {
+    if (token.starts_with("0x") || has_random_case(token)) {
         return true;
     }
     if (std::all_of(token.begin(), token.end(), [](char c) { return is_hex(c) || c == '-'; })) {
@@ -107,10 +119,21 @@ bool remove_last(std::string_view& text, Words words) {
     return false;
 }
 
-// Whether `before` ends like `request #`, `"trace_id": "` or `attempt number `.
+// Whether `before` ends like `request #`, `"trace_id": "`, `attempt number ` or `"elapsed_ms": `.
 bool ends_with_label(std::string_view before) {
-    remove_last(before, {"id", "no", "number", "count"});
-    return remove_last(before, {"request", "req", "trace", "attempt", "retry"});
+    remove_last(before, {"id", "no", "number", "count", "ms", "sec", "seconds"});
+    return remove_last(before, {"request", "req", "trace", "attempt", "retry", "elapsed", "duration", "latency"});
+}
+
+// The next digit or, in a short text, the next capital that follows a small letter.
+std::size_t find_candidate(std::string_view text, std::size_t from) {
+    const std::size_t digit = find_digit(text, from);
+    for (std::size_t at = from + 1; at < digit && text.size() <= kLongestSearched; ++at) {
+        if (is_upper(text[at]) && is_lower(text[at - 1])) {
+            return at;
+        }
+    }
+    return digit;
 }
 
 }  // namespace
@@ -140,8 +163,9 @@ std::string without_noise(std::string_view text) {
     std::size_t copied = 0;
     int ids = 0;
     int labels = 0;
-    for (std::size_t end = 0, start = 0; (start = find_digit(text, end)) < text.size();) {
+    for (std::size_t end = 0, start = 0; (start = find_candidate(text, end)) < text.size();) {
         const std::size_t previous_end = end;
+        const bool is_number = is_digit(text[start]);
         end = token_end(text, start);
         while (start > previous_end && is_ascii_letter(text[start - 1])) {
             --start;
@@ -149,7 +173,8 @@ std::string without_noise(std::string_view text) {
         const std::string_view token = text.substr(start, end - start);
         const bool is_long = token.size() >= std::string_view("0:00:00").size();
         if ((is_long && (is_clock_time(token) || is_unix_time(token) || (is_id(token) && ++ids <= kMostIds))) ||
-            is_duration(text.substr(start)) || (++labels <= kMostLabels && ends_with_label(text.substr(0, start)))) {
+            is_duration(text.substr(start)) ||
+            (is_number && ++labels <= kMostLabels && ends_with_label(text.substr(0, start)))) {
             kept.append(text.substr(copied, start - copied)).push_back('~');
             copied = end;
         }

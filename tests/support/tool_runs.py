@@ -1,6 +1,7 @@
 """Agent runs: a generator for each shape of loop and of healthy repetition. A call is the arguments of `record`."""
 
 import itertools
+import string
 
 from spinguard import ToolGuard
 
@@ -138,13 +139,29 @@ def _counter_in_a_name(rng):
 def _shell_edits(rng):
     for i in _rounds(60):
         yield "bash", {"command": f"cd /repo && sed -i 's/{word(i)}/{word(i + 1)}/' tax.py"}, WRAPPING.format("")
-        yield "bash", {"command": "git diff --stat"}, WRAPPING.format("tax.py | 2 +-")
+        yield "bash", {"command": "ruff check"}, WRAPPING.format("All checks passed!")
 
 
 def _searches(rng):
     for i in _rounds():
         found = f"{word(i)}.py: import {word(i + 500)}" if i % 2 else "exit code 1"
         yield "bash", {"command": f"grep -r {word(i + 500)}"}, found
+
+
+def _letters(rng):
+    return "".join(rng.choices(string.ascii_letters, k=16))
+
+
+def _acknowledgements(rng):
+    parts = ["Roger", "Will do", "Sounds good", "Copy", "Thanks"], ["standing by", "talk soon", "all set", "waiting"]
+    for i in _rounds():
+        yield "send", {"body": ", ".join(map(rng.choice, parts))}, {"delivered": True, "id": 1000 + i}
+
+
+def _edits_and(results):
+    for i, result in enumerate(results):
+        yield "edit", {"path": "tax.py", "old": word(i), "new": word(i + 1)}, "ok"
+        yield "shell", {"command": "./check"}, result
 
 
 def _tail(rng):
@@ -180,9 +197,29 @@ LOOPS = {
     "throwaway word": (lambda rng: _shell((f"git status # {word(i)}", " M src/cart.py") for i in _rounds()), 20, 202),
     "growing command": (_growing_command, 20, 202),
     "same 404": (lambda rng: (("fetch", {"url": f"/?q={word(i)}"}, "404: nothing here") for i in _rounds()), 8, 42),
-    "counter in a file name": (_counter_in_a_name, 20, 202),
+    "counter in a file name": (_counter_in_a_name, 20, 203),
     "edits with one failure": (_edits_with_one_failure, 16, 82),
     "long cycle with durations": (_timed_cycle, 27, 52),
+    "nonce of letters": (lambda rng: polls(f"<x-{_letters(rng)}> Error: no key" for _ in _rounds()), 12, 60),
+    "latency in a field": (
+        lambda rng: polls({"up": False, "latency_ms": rng.randrange(900)} for _ in _rounds()),
+        8,
+        13,
+    ),
+    "counter in the name of a long file": (
+        lambda rng: (("create", {"path": f"try_{i}.py", "text": "import os\n" * 900}, "ok") for i in _rounds()),
+        20,
+        203,
+    ),
+}
+
+# Loops that cannot be told from work well enough for a block. Each gets a note within 30 calls.
+DOUBTFUL = {
+    "throwaway word, no output": lambda rng: _shell((f"git diff # {word(i)}", "") for i in _rounds()),
+    "searches that find nothing": lambda rng: (("find", {"x": word(i)}, f"{word(i)}: none") for i in _rounds()),
+    "acknowledgements with receipts": _acknowledgements,
+    "edits that move a failure's line": lambda rng: _edits_and(f"tax.py:{i}: KeyError: net" for i in _rounds()),
+    "edits with one answer, in any language": lambda rng: _edits_and(["期望 5，实际 4"] * 400),
 }
 
 # Work that repeats itself so much that it may get a note, but must not be blocked.
@@ -190,6 +227,13 @@ REPETITIVE = {
     "key presses": lambda rng: [("press_key", {"key": "Down"}, "ok")] * 90,
     "key presses by an action": lambda rng: [("computer", {"action": "key", "text": "Tab"}, "")] * 90,
     "key presses by a shell": lambda rng: _shell([("xdotool key Down", "")] * 90),
+    "moves in a game": lambda rng: [("move", {"to": "north"}, "You walk on.")] * 90,
+    "steps in a debugger": lambda rng: (("gdb", {"command": "next"}, f"line {i % 3}") for i in _rounds(90)),
+    "an empty inbox": lambda rng: [("check_inbox", {}, "Empty")] * 90,
+    "commands that return an id": lambda rng: _shell(("docker run -d worker", _hex(rng, 64)) for _ in _rounds(90)),
+    "batch of verdicts": lambda rng: (("get_order", {"id": 5000 + i}, "shipped") for i in _rounds()),
+    "batch of rows": lambda rng: (("sql", {"q": f"insert into t values ({i})"}, "INSERT 0 1 rows") for i in _rounds()),
+    "numbered pages": lambda rng: (("write", {"path": f"p{i}.md", "text": f"Page {i}"}, "ok") for i in _rounds()),
     "quick polls": lambda rng: polls(['{"state": "RUNNING", "error": null}'] * 90 + ["done"], 0.1),
     "quick polls in Chinese": lambda rng: [("get_job_status", {"id": 7}, "运行中")] * 90,
     "untimed waits": lambda rng: _shell([("sleep 60; curl -s localhost", "Connection refused")] * 90),

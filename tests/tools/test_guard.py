@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spinguard import ToolConfig, ToolGuard
-from support.tool_runs import HEALTHY, LOOPS, REPETITIVE, cycle, first_blocked, first_noted, polls, word
+from support.tool_runs import DOUBTFUL, HEALTHY, LOOPS, REPETITIVE, cycle, first_blocked, first_noted, polls, word
 
 PLAIN = ToolConfig.preset("pi-repetition-guard")
 
@@ -31,6 +31,14 @@ def test_loop_gets_a_note_and_is_then_blocked(shape):
         noted, blocked = first_noted(run), first_blocked(run)
         assert 4 <= noted <= noted_by
         assert noted < blocked <= blocked_by
+
+
+@pytest.mark.parametrize("shape", DOUBTFUL)
+def test_doubtful_loop_gets_a_note(shape):
+    for seed in range(3):
+        run = list(DOUBTFUL[shape](random.Random(seed)))
+        assert first_noted(run) <= 30
+        assert first_blocked(run[:150]) is None
 
 
 @pytest.mark.parametrize("shape", HEALTHY)

@@ -21,26 +21,31 @@ class Purpose(Enum):
     WAIT = auto()
     READ = auto()
     WRITE = auto()
-    MANAGE = auto()  # It moves, marks or removes what exists, so that numbered names are a list of real things.
+    CHANGE = auto()  # It edits, moves or removes what exists, so that numbered names are a list of real things.
     IDLE = auto()  # It only prints its own words.
 
 
 # The first purpose that has a word of the tool's name applies.
 _NAMES = {
-    Purpose.WAIT: "wait sleep poll await watch heartbeat progress",
-    Purpose.READ: "read get list ls cat fetch search find grep glob view show query lookup check describe",
+    Purpose.WAIT: "wait sleep poll await watch heartbeat progress inbox output",
+    Purpose.READ: "read get list ls cat fetch search find grep glob view show query lookup check describe "
+    "screenshot snapshot",
     Purpose.ACT: "press key keys keypress keyboard hotkey keystroke click tap scroll swipe drag mouse type step "
-    "next advance forward turn rotate undo redo increment decrement increase decrease roll pop tick zoom",
-    Purpose.WRITE: "write edit patch replace create make new add append prepend insert put post send save set update "
-    "mkdir touch apply",
-    Purpose.MANAGE: "delete remove rm move mv copy cp rename upload mark tag assign archive close",
+    "next advance forward turn rotate undo redo increment decrement increase decrease roll pop tick zoom "
+    "up down walk flip random sample dequeue",
+    Purpose.CHANGE: "edit patch replace apply append prepend insert set update delete remove rm move mv copy cp "
+    "rename upload mark tag assign archive close",
+    Purpose.WRITE: "write create make new add put post send save mkdir touch",
 }
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _COMMANDS = {
-    Purpose.WAIT: re.compile(r'\bsleep\W{1,3}\d|"(?:action|command|type)":"(?:wait|sleep|poll)', re.IGNORECASE),
+    Purpose.WAIT: re.compile(
+        r'\bsleep\W{1,3}(?:[a-z]+ )?\d|"(?:action|command|type)":"(?:wait|sleep|poll)', re.IGNORECASE
+    ),
     Purpose.ACT: re.compile(
         r"\b(?:xdotool|send-keys|keyevent|keyboard\.press|pyautogui)\b"
-        r'|"(?:action|type)":"\w*(?:key|press|click|tap|scroll|swipe|move|step)|"(?:direction|button)":',
+        r'|"(?:action|type)":"\w*(?:key|press|click|tap|scroll|swipe|move|step)|"(?:direction|button)":'
+        r'|:"(?:next\w*|step|up|down|left|right|north|south|east|west|forward)"',
         re.IGNORECASE,
     ),
     Purpose.IDLE: re.compile(r"""[(":](?:echo|printf?|Write-Output|Write-Host)[ (][^>|&;]*$"""),
@@ -48,10 +53,12 @@ _COMMANDS = {
 _START = r'(?:[("]|&& |; |\| |\\n)(?:sudo )?'  # Of a command, in a call's JSON.
 _EDITS = {
     Purpose.WRITE: re.compile(
-        _START + r"(?:sed -i|perl -\w*i|(?:cat|echo|printf) [^>|;]*(?<![2&])>|(?:tee|touch|mkdir|patch|git apply) "
-        r"|(?:Set|Add)-Content |New-Item )"
+        _START + r"(?:(?:cat|echo|printf) [^>|;]*(?<![2&])>|(?:tee|touch|mkdir|(?:Set|Add)-Content|New-Item) )"
     ),
-    Purpose.MANAGE: re.compile(_START + r"(?:git )?(?:cp|mv|rm|ln|chmod|add|restore|(?:Copy|Move|Remove)-Item) "),
+    Purpose.CHANGE: re.compile(
+        _START + r"(?:sed -i|perl -\w*i|(?:git )?(?:patch|apply|cp|mv|rm|ln|chmod|add|restore) "
+        r"|(?:Copy|Move|Remove)-Item |(?i:insert into|update \w+ set|delete from) )"
+    ),
 }
 _FAILURE = re.compile(
     r"""
@@ -64,11 +71,13 @@ _FAILURE = re.compile(
 )
 _PENDING = re.compile(
     r"\b(?:running|pending|queued?|waiting|in[ _-]progress|processing|building|starting|provisioning|deploying"
-    r"|loading|not (?:yet )?(?:ready|done|finished|complete)|no new|still)\b"
+    r"|loading|working|busy|\w*creating|initiali[sz]ing|scheduled|still|not (?:yet )?(?:ready|done|finished|complete)"
+    r"|no (?:new|messages|updates|events))\b"
 )
 _DONE = re.compile(
     r"\b(?:ok|okay|done|success(?:ful|fully)?|applied|created|updated|deleted|removed|added|saved|written|wrote"
-    r"|moved|renamed|sent|posted|patched|edited|inserted)\b|(?:exit|return)[ _]?code\W{1,4}0\W*(?:output\W*)*$"
+    r"|moved|renamed|sent|posted|patched|edited|inserted|passed|valid)\b"
+    r"|(?:exit|return)[ _]?code\W{1,4}0\W*(?:output\W*)*$"
 )
 
 
@@ -83,9 +92,12 @@ def _purpose_of_tool(name: str) -> Purpose | None:
 def purpose_of(name: str, call: str) -> Purpose | None:
     """What a call is for, by its tool's name or, for a shell or the like, by its command."""
     purpose = _purpose_of_tool(name[:MAX_COMMAND])
-    if purpose is None and len(call) <= MAX_COMMAND:
-        return next((purpose for purpose, cue in _COMMANDS.items() if cue.search(call)), None)
-    return purpose
+    if len(call) > MAX_COMMAND:
+        return purpose
+    if purpose is None:
+        return next((meant for meant, cue in _COMMANDS.items() if cue.search(call)), None)
+    is_in_a_game = purpose is Purpose.CHANGE and "move" in name.lower() and _COMMANDS[Purpose.ACT].search(call)
+    return Purpose.ACT if is_in_a_game else purpose
 
 
 def edit_in(call: str) -> Purpose | None:

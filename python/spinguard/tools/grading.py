@@ -21,6 +21,7 @@ KNOWN_PAIR = 16  # It has had this very result.
 KNOWN_RESULT = 32  # Some call has had this very result...
 KNOWN_GIST = 64  # ...or the same but for noise and for echoes of the arguments.
 KNOWN_OUTLINE = 128  # This call has had the same result but for its numbers.
+KNOWN_FORM = 256  # Some call has had the same short result but for its numbers.
 
 MEMORY = 64  # Entries in each table: several rounds of the longest cycle worth the name.
 FEW_LINES = 0.25  # A result with a smaller share of new lines may be a screen that only scrolled.
@@ -29,9 +30,10 @@ AFTERMATH = 3  # Calls after a wait or a change that may be looking for its effe
 ONE_WORD = 12  # Characters of a result that may be a verdict or an acknowledgement, in any language.
 ONE_LINE = 80  # Characters of a result that may be no more than an exit status, in a harness's wrapping.
 
-_COUNTER = re.compile(r"[A-Za-z_-]\d+\.[A-Za-z]\w{0,4}\b")  # The end of a name such as notes_12.md.
+_COUNTER = re.compile(r"\d+(?=\.[A-Za-z]\w{0,4}\b)")  # In a name such as notes_12.md.
+_ID = re.compile(r"[0-9a-f]{8}(?<!\d{8})")
 _TARGET = re.compile(r'[\d/]|\w\.\w|_\w+(?!\w|":)')
-_CHANGES = (Purpose.WRITE, Purpose.MANAGE, Purpose.ACT)
+_CHANGES = (Purpose.WRITE, Purpose.CHANGE, Purpose.ACT)
 
 V = TypeVar("V")
 
@@ -81,7 +83,8 @@ class Graded(NamedTuple):
     grade: Grade
     call: int  # Its digest.
     exact: bool  # It has had this very result before.
-    failures: int  # How often calls have now failed in this same way, whatever came in between.
+    failures: int = 0  # How often calls have now failed in this same way, whatever came in between...
+    answers: int = 0  # ...or this call has had one answer that shows no success, its line numbers and the like aside.
 
 
 class Grader:
@@ -90,7 +93,7 @@ class Grader:
     def __init__(self) -> None:
         self._memory = CallMemory()
         self._numbers: dict[int, Numbers] = {}  # By a result's outline.
-        self._failures: dict[int, int] = {}  # By a result's gist.
+        self._tallies: dict[int, int] = {}  # Of failures, of answers and of numbered files, by a digest of each.
         self._outcomes: dict[int, Outcome | None] = {}  # By a result's digest. Searching for the cues is slow.
         self._waited_at = self._changed_at = -AFTERMATH - 1
 
@@ -106,6 +109,12 @@ class Grader:
             movement = numbers.follow(result)
         resent = facts & KNOWN_CALL and len(text) > MAX_COMMAND
         if movement is Movement.PROGRESS or (movement is None and new_share >= SOME_LINES and not resent):
+            if movement:
+                self._tallies.pop(outline, None)
+            # A new receipt is no news if the message that earned it only rewords earlier ones.
+            is_chatter = facts & (KNOWN_FORM | NEW_WORDS | NEW_NUMBERS) == KNOWN_FORM and _is_prose(text)
+            if is_chatter and purpose_of(name, text) is Purpose.WRITE:
+                return Graded(Grade.TRICKLE, call, False)
             return None
 
         purpose, outcome = purpose_of(name, text), self._outcome_of(result)
@@ -118,7 +127,7 @@ class Grader:
                 return None
             # In a short result, the old lines are the wrapping that the harness puts around every one.
             doubtful = (new_share < FEW_LINES and len(result) > MAX_MESSAGE) or resent or outcome is Outcome.FAILED
-            return Graded(Grade.TRICKLE if doubtful else Grade.PARTIAL, call, False, 0)
+            return Graded(Grade.TRICKLE if doubtful else Grade.PARTIAL, call, False)
         if not facts & KNOWN_CALL:
             grade = self._grade_new_call(position, facts, text, result, purpose, outcome)
         elif waits:
@@ -129,15 +138,23 @@ class Grader:
         elif movement is Movement.RISE:
             grade = Grade.SLOW
         else:
-            grade = self._grade_known_call(position, facts, purpose, outcome)
+            grade = self._grade_known_call(position, facts, result, purpose, outcome)
         if grade is None:
             return None
-        failures = 0
-        # Different calls that fail without a word, such as searches with no match, have no cause in common.
-        if outcome is Outcome.FAILED and grade not in WAITS and (facts & KNOWN_CALL or len(result) > ONE_LINE):
-            failures = self._failures.get(gist, 1) + 1
-            remember(self._failures, gist, failures)
-        return Graded(grade, call, bool(facts & KNOWN_PAIR), failures)
+        failures = answers = 0
+        if not waits and grade is not Grade.AFTER_WAIT:
+            # Different calls that fail without a word, such as searches with no match, have no cause in common.
+            if outcome is Outcome.FAILED and facts & KNOWN_GIST and (facts & KNOWN_CALL or len(result) > ONE_LINE):
+                failures = 1 + self._tally(gist)
+            if facts & KNOWN_CALL and (outcome is Outcome.FAILED or not (outcome or purpose or movement)):
+                answers = 1 + self._tally(outline or call ^ gist)
+        return Graded(grade, call, bool(facts & KNOWN_PAIR), failures, answers)
+
+    def _tally(self, key: int) -> int:
+        """Count one more of `key`, and return how many that makes."""
+        count = self._tallies.get(key, 0) + 1
+        remember(self._tallies, key, count)
+        return count
 
     def _outcome_of(self, result: str) -> Outcome | None:
         key = digest_of(result)
@@ -146,12 +163,13 @@ class Grader:
         return self._outcomes[key]
 
     def _grade_known_call(
-        self, position: int, facts: int, purpose: Purpose | None, outcome: Outcome | None
+        self, position: int, facts: int, result: str, purpose: Purpose | None, outcome: Outcome | None
     ) -> Grade | None:
         if outcome is not Outcome.FAILED:
-            if purpose in _CHANGES and not facts & KNOWN_GIST:
+            if purpose in _CHANGES and not facts & (KNOWN_GIST | (KNOWN_OUTLINE if purpose is Purpose.WRITE else 0)):
                 return None  # Old lines in a new order are a new state: a piece or a cursor has moved.
-            made_something = not facts & KNOWN_RESULT and (purpose in _CHANGES or outcome is Outcome.DONE)
+            has_id = purpose is None and facts & KNOWN_GIST and len(result) <= MAX_MESSAGE and _ID.search(result)
+            made_something = not facts & KNOWN_RESULT and (purpose in _CHANGES or outcome is Outcome.DONE or has_id)
             if purpose is Purpose.ACT or made_something:
                 return Grade.ACTION
         if not facts & HABITUAL_CALL or position - self._changed_at <= AFTERMATH:
@@ -165,20 +183,25 @@ class Grader:
             return Grade.VARIANT
         if purpose is Purpose.IDLE:
             return Grade.SWEEP if facts & NEW_WORDS else Grade.VARIANT
-        changed = purpose in _CHANGES or (outcome is Outcome.DONE and purpose is not Purpose.READ)
-        if facts & NEW_WORDS:
-            if changed or (facts & KNOWN_GIST and not facts & KNOWN_RESULT):
-                return None
-            return Grade.BATCH if len(result) <= ONE_WORD else Grade.SWEEP
-        if not facts & NEW_NUMBERS and facts & KNOWN_RESULT and _is_prose(text):
+        if purpose is Purpose.WRITE and self._is_renumbered(text):
+            return Grade.SWEEP
+        if facts & NEW_WORDS and purpose in _CHANGES:
+            return None
+        is_reworded = not facts & (NEW_WORDS | NEW_NUMBERS)
+        if is_reworded and facts & KNOWN_RESULT and _is_prose(text):
             return Grade.VARIANT
-        if not changed:
-            return Grade.SWEEP
-        self._changed_at = position
-        if purpose is Purpose.WRITE and _COUNTER.search(text):
-            return Grade.SWEEP
-        # An edit that puts old words in a new order is new work. Clicks on known places are not.
-        return Grade.BATCH if facts & NEW_NUMBERS or purpose is Purpose.ACT else Grade.PARTIAL
+        if purpose in _CHANGES or (outcome is Outcome.DONE and purpose is not Purpose.READ):
+            self._changed_at = position
+            # An edit that puts old words in a new order is new work. Clicks on known places are not.
+            return Grade.PARTIAL if is_reworded and purpose is not Purpose.ACT else Grade.BATCH
+        is_verdict = 0 < len(result) <= ONE_WORD
+        is_echo = facts & (NEW_WORDS | KNOWN_GIST | KNOWN_RESULT) == NEW_WORDS | KNOWN_GIST  # As in "Stored NAME".
+        return Grade.BATCH if is_verdict or (is_echo and purpose is not Purpose.READ) else Grade.SWEEP
+
+    def _is_renumbered(self, text: str) -> bool:
+        """Whether the same content was written before, under a name with another number."""
+        rest, counters = _COUNTER.subn("", text)
+        return counters > 0 and self._tally(digest_of(rest)) > 1
 
 
 def _is_prose(call: str) -> bool:

@@ -17,6 +17,7 @@ from spinguard.tools.grading import WAITS, Grade, Graded, Grader
 from spinguard.tools_config import ToolConfig
 
 FAILURE_NOTE = 8  # Times that calls have failed in one way, when a note is first due. Honest debugging takes a few.
+ANSWER_NOTE = 12  # The same for an answer that may or may not be a failure.
 
 _DEFAULT = ToolConfig()
 
@@ -141,9 +142,10 @@ class ToolGuard:
 
         if self._doubt.add(grade.weight * min(1, config.allowance / own), config.note_after):
             note = notes.WAIT if grade in WAITS else notes.STALL
-        rounds, rest = divmod(graded.failures, max(limit, FAILURE_NOTE))
-        if rest == 0 and rounds.bit_count() == 1:
-            note = notes.FAILURE
+        if graded.failures >= FAILURE_NOTE:
+            note = notes.FAILURE if _is_doubling(graded.failures, max(limit, FAILURE_NOTE)) else note
+        elif _is_doubling(graded.answers, max(limit, ANSWER_NOTE)):
+            note = note or notes.UNCHANGED
         if graded.failures >= max(limit, Grade.VARIANT.calls_allowed(config)):
             self._hopeless = {call: graded.failures}
 
@@ -189,3 +191,9 @@ class ToolGuard:
     def _span(self, name: str) -> int:
         """How many earlier calls are counted. The window is wide enough for twice a tool's own limit."""
         return max(self.config.window - 1, 2 * self.config.limits.get(name, 0))
+
+
+def _is_doubling(count: int, first: int) -> bool:
+    """Whether `count` is `first`, or twice that, or four times, and so on."""
+    rounds, rest = divmod(count, first)
+    return rest == 0 and rounds.bit_count() == 1

@@ -8,6 +8,7 @@ REPEAT = f"{MARK}You have had this result before. The same call will be blocked:
 STALL = f"{MARK}Your latest tool calls have brought little or nothing new. {_ADVICE}"
 WAIT = f"{MARK}What you are checking has not changed. If you expect it to, wait longer between checks. If not, move on."
 FAILURE = f"{MARK}This call keeps failing in the same way, so what you changed in between is not the cause. {_ADVICE}"
+UNCHANGED = f"{MARK}This call keeps giving much the same result, whatever you do in between. {_ADVICE}"
 LAST = f"{MARK}Your tool calls still bring nothing new, and more like them will be blocked. Change your approach now."
 BLOCKED = f"{MARK}This call was not run, because it repeats earlier ones."
 TURNS = f"{MARK}The latest turns of this conversation only repeat earlier ones. Add something new, or end it."
@@ -20,7 +21,7 @@ STEER_TURNS = f"{MARK}This conversation is going in circles. Do not repeat or ac
 EMPTY_TURNS = "turns that say nothing new"
 END = f"{MARK}This turn was ended because the agent is stuck in a loop: {{what}}. Send a new instruction to go on."
 
-_ALL = (REPEAT, STALL, WAIT, FAILURE, LAST, TURNS)
+_ALL = (REPEAT, STALL, WAIT, FAILURE, UNCHANGED, LAST, TURNS)
 
 
 def with_note(result: str, note: str | None) -> str:
