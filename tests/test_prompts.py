@@ -37,11 +37,13 @@ def test_a_schemas_bounds_are_found_wherever_it_stands(constraint):
     ("constraint", "bound"),
     [
         (r"(ab){500}", "(...){500}"),
-        (r"x{500,}", "(...){500}"),
-        (r"x{,500}", "(...){0,500}"),
-        ('root ::= row{20, 300} "."', "(...){20,300}"),
-        ("start: row ~ 20..300", "(...){20,300}"),
-        ({"type": "string", "pattern": "^0{4000}$"}, "(...){4000}"),
+        (r"(ab){500,}", "(...){500}"),
+        (r"(ab){,500}", "(...){500}"),
+        (r"(ab){500,999999}", "(...){500}"),
+        ('root ::= row{20, 300} "."', "(...){300}"),
+        ("start: row ~ 20..300", "(...){300}"),
+        ("root ::= [a-z]{1,255}", '"minLength": 255'),
+        ({"type": "string", "pattern": "^0{4000}$"}, '"minLength": 4000'),
     ],
 )
 def test_counted_repeats_of_regexes_and_grammars_are_found(constraint, bound):

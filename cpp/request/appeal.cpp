@@ -1,6 +1,7 @@
 #include "appeal.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "counts.hpp"
 #include "lists.hpp"
@@ -16,11 +17,20 @@ constexpr Offset kSlackDivisor = 5;
 constexpr Offset kLingering = 1536;
 // Two stretches of output are one repetition if their signatures overlap this much.
 constexpr double kSameRepetition = 0.75;
+// A prompt that shows or lists this many records is about them, and the numbers in them are no counts.
+constexpr double kManyRecords = 40;
 // In symbols. No message is longer, and sums of such lengths do not overflow.
 constexpr double kLongestAllowance = 1e15;
 
+// After this many readings in one message, each further one excuses whatever follows for an eighth of the message so
+// far. A file with thousands of repetitive parts would otherwise cost a reading for each.
+constexpr int kFreeReadings = 16;
+constexpr Offset kTrustDivisor = 8;
+
 struct Allowance {
-    Offset length;
+    // In symbols: what the prompt shows of this very text, and what its counts and lists ask for.
+    Offset shown;
+    Offset named;
     bool is_copy;
     Offset prompt_size;
 };
@@ -43,8 +53,13 @@ Allowance read_allowance(Prompt& prompt, const Repetition& repetition, Alphabet 
             lists.read(content, terms);
         }
     });
-    const double length = std::max({shown.length(), counts.length(), lists.length(repetition, wording)});
-    return {static_cast<Offset>(std::min(length, kLongestAllowance)), shown.is_copy(), size};
+    const double listed = lists.length(repetition, wording);
+    const bool is_material = std::max(shown.length(), listed) >= kManyRecords * std::max(repetition.item, 1.0);
+    const auto bounded = [](double length) { return static_cast<Offset>(std::min(length, kLongestAllowance)); };
+    return {.shown = bounded(shown.length() * counts.copies()),
+            .named = bounded(std::max({listed, counts.length(), is_material ? 0 : counts.guessed_length()})),
+            .is_copy = shown.is_copy(),
+            .prompt_size = size};
 }
 
 // The end of the evidence. Of an exact repetition it takes whole copies.
@@ -93,10 +108,15 @@ bool Appeal::excuses(Detection& detection, const Detector& detector, Alphabet al
     account.written += detection.end - std::max(detection.start, account.end);
     account.end = detection.end;
 
+    if (account.remaining() < 0 && detection.end <= trusted_end_) {
+        excused_end_ = detection.end;
+        return true;
+    }
     if (account.remaining() < 0) {
         const Allowance allowance = read_allowance(*prompt_, repetition, alphabet, vocabulary);
         prompt_size_ = allowance.prompt_size;
-        account.asked = std::max(account.asked, allowance.length);
+        trusted_end_ = ++readings_ > kFreeReadings ? detection.end + (detection.end / kTrustDivisor) : 0;
+        account.asked = std::max({account.asked, allowance.shown, allowance.named - written_alike(account)});
         // A copy is checked stretch by stretch, and is no longer than the prompt.
         if (allowance.is_copy && is_fuzzy) {
             account.asked = std::max(account.asked, std::min(account.written + kRecentOutput, prompt_size_));
@@ -137,7 +157,8 @@ Appeal::Account& Appeal::account_for(const Detection& detection, const Signature
     });
     if (found == accounts_.end()) {
         // Fuzzy evidence runs on from one repetition into the next, and what was excused is not counted twice.
-        const Account opened{.signature = signature, .period = period, .end = period == 0 ? excused_end_ : 0};
+        const Account opened{
+            .signature = signature, .period = period, .start = detection.start, .end = period == 0 ? excused_end_ : 0};
         if (accounts_.size() < kAccounts) {
             accounts_.reserve(kAccounts);
             return accounts_.emplace_back(opened);
@@ -149,9 +170,17 @@ Appeal::Account& Appeal::account_for(const Detection& detection, const Signature
     return accounts_.back();
 }
 
+// What a count names is granted once, also where numbered lines decay into exact ones.
+Offset Appeal::written_alike(const Account& account) const {
+    return std::accumulate(accounts_.begin(), accounts_.end(), Offset{0}, [&](Offset sum, const Account& other) {
+        const bool is_alike = &other != &account && other.signature.overlap(account.signature) >= kSameRepetition;
+        return sum + (is_alike ? std::max<Offset>(std::min(other.written, account.start - other.start), 0) : 0);
+    });
+}
+
 void Appeal::reset() {
     accounts_.clear();
-    excused_end_ = 0;
+    excused_end_ = trusted_end_ = readings_ = 0;
 }
 
 }  // namespace spinguard

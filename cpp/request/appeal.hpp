@@ -40,7 +40,8 @@ private:
         Offset period = 0;
         Offset asked = 0;
         Offset written = 0;
-        // Up to where in the message `written` counts.
+        // From where and up to where in the message `written` counts.
+        Offset start = 0;
         Offset end = 0;
 
         [[nodiscard]] Offset remaining() const;
@@ -48,6 +49,7 @@ private:
 
     bool goes_on_within_allowance(const Detection& detection);
     Account& account_for(const Detection& detection, const Signature& signature);
+    [[nodiscard]] Offset written_alike(const Account& account) const;
 
     std::unique_ptr<Prompt> prompt_;
     // The one that was used last comes last.
@@ -56,6 +58,9 @@ private:
     Offset prompt_size_ = 0;
     // The end of the last detection that was found to be asked for.
     Offset excused_end_ = 0;
+    // Up to here, the prompt is not read again.
+    Offset trusted_end_ = 0;
+    int readings_ = 0;
 };
 
 }  // namespace spinguard

@@ -1,144 +1,75 @@
 #include "counts.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
-#include <string_view>
 #include <utility>
-
-#include "../config.hpp"
 
 namespace spinguard {
 namespace {
 
-// Distances in symbols. A word and its blank take about six.
-constexpr Offset kNextWords = 18;
-constexpr Offset kClause = 48;
-constexpr Offset kSentence = 400;
+using reach::kClause;
+using reach::kNextWords;
+using reach::kSentence;
 
+// An instruction stands within so many symbols of the prompt's start or end. What lies between is material.
+constexpr Offset kInstruction = 600;
 // Schemas use a larger maxItems to mean "no limit".
 constexpr std::int64_t kLargestLimit = 10'000;
-// Records that are as long as a label or a name, in words.
-constexpr double kShortRecord = 3.5;
-// Without a word that makes it a count, such a number is a year.
-constexpr Range<std::int64_t> kYears{1900, 2099};
+// Nobody asks for more copies than this of a text that is repetitive in itself.
+constexpr double kFewCopies = 10;
+// A share of the words that the output repeats.
+constexpr double kMostWords = 0.5;
 
 void raise(double& length, double candidate) { length = std::max(length, candidate); }
 
-bool is_quote(const Term& term) {
-    constexpr std::u32string_view kQuotes = U"\"'\u00AB\u00BB\u2018\u2019\u201C\u201D\u201E";
-    return term.role == Role::sign && kQuotes.find(term.hash) != std::u32string_view::npos;
-}
-
-bool ends_sentence(const Term& term) {
-    return term.role == Role::sign && (traits_of(term.hash) & (trait::stop | trait::soft_stop)) != 0;
-}
-
 }  // namespace
-
-struct Counts::Mention {
-    std::span<const Term> line;
-    std::ptrdiff_t index;
-
-    [[nodiscard]] double value() const { return static_cast<double>(at(0).value); }
-
-    // The term `step` places on. Beyond the line there are line breaks.
-    [[nodiscard]] const Term& at(std::ptrdiff_t step) const {
-        static constexpr Term kOutside{Role::line_break, '\n', 0, {0, 0}};
-        const std::ptrdiff_t place = index + step;
-        return place >= 0 && place < std::ssize(line) ? line[static_cast<std::size_t>(place)] : kOutside;
-    }
-
-    // Whether a word with this role stands in the same sentence, within so many symbols before or after the number.
-    [[nodiscard]] bool has(Role role, Offset before, Offset after) const {
-        return finds(role, -1, before) || finds(role, 1, after);
-    }
-
-    // The role of the word that the number counts, as in "100 times" and "100-word".
-    [[nodiscard]] Role unit() const { return at(at(1).is('-') ? 2 : 1).role; }
-
-    // "100 times", "x100", and "times 100" as some languages put it.
-    [[nodiscard]] bool says_times() const {
-        return unit() == Role::times || at(1).is(U'\u00D7') || at(-1).is(U'\u00D7') ||
-               (at(-1).role == Role::times && !at(1).is_word());
-    }
-
-    // Part of a decimal, a time or a date.
-    [[nodiscard]] bool is_fragment() const {
-        const auto joins = [this](std::ptrdiff_t way) {
-            const bool is_close =
-                std::abs(at(2 * way).extent.start - at(0).extent.start) ==
-                1 + (way > 0 ? at(0).extent.end - at(0).extent.start : at(-2).extent.end - at(-2).extent.start);
-            return (at(way).is('.') || at(way).is(':') || at(way).is('/')) && at(2 * way).is_number() && is_close;
-        };
-        return joins(-1) || joins(1);
-    }
-
-    // Whether the sentence tells the model to write something itself.
-    [[nodiscard]] bool is_ordered(Offset before, Offset after) const {
-        return has(Role::produce, before, after) && !has(Role::program, kSentence, kClause);
-    }
-
-    // Whether it stands with a word in an instruction that a colon or a quote sets off from its text, and no word there
-    // is in the lexicon. Then the word may well mean "times".
-    [[nodiscard]] bool is_in_unknown_language() const {
-        bool is_set_off = false;
-        for (const std::ptrdiff_t way : {-1, 1}) {
-            std::ptrdiff_t step = way;
-            while (at(step).role == Role::word || at(step).is(',')) {
-                step += way;
-            }
-            if (at(step).role != Role::sign && at(step).role != Role::line_break) {
-                return false;
-            }
-            is_set_off = is_set_off || is_quote(at(step)) || (way > 0 && at(step).is(':'));
-        }
-        const bool is_word = at(1).is_word() && at(1).extent.end - at(1).extent.start > 1;
-        return is_set_off && is_word && (at(0).value < kYears.least || at(0).value > kYears.most);
-    }
-
-private:
-    [[nodiscard]] bool finds(Role role, std::ptrdiff_t way, Offset reach) const {
-        for (std::ptrdiff_t step = way; at(step).role != Role::line_break; step += way) {
-            const Term& term = at(step);
-            const Offset distance =
-                way > 0 ? term.extent.start - at(0).extent.end : at(0).extent.start - term.extent.end;
-            // A stop before a closing quote ends only the quotation, and one among stops is an ellipsis.
-            const bool is_boundary =
-                ends_sentence(term) && at(step + 1).role != Role::sign && !ends_sentence(at(step - 1));
-            if (distance > reach || is_boundary) {
-                break;
-            }
-            if (term.role == role) {
-                return true;
-            }
-        }
-        return false;
-    }
-};
-
-Counts::Counts(const Repetition& repetition, const Wording& wording)
-    : repetition_(repetition), wording_(wording), counters_(repetition.counters()) {}
 
 void Counts::read(std::span<const Term> line, bool has_wording) {
     if (line.empty() || line.front().role == Role::line_break) {
         return;
     }
-    for (Mention mention{line, 0}; mention.index < std::ssize(line); ++mention.index) {
-        if (mention.at(0).is_number()) {
-            weigh(mention);
+    bool has_bound = false;
+    for (std::span rest = line; !rest.empty();) {
+        const Sentence sentence(rest);
+        rest = rest.subspan(sentence.terms().size());
+        for (Mention mention{sentence, 0}; mention.index < std::ssize(sentence.terms()); ++mention.index) {
+            if (!mention.at(0).is_number() || mention.at(0).is_fragment) {
+                continue;
+            }
+            if (weigh_bound(mention)) {
+                has_bound = true;
+            } else if (!sentence.is_data() && !weigh_width(mention) && !weigh_dimensions(mention) &&
+                       !weigh_range(mention) && !is_repeated(mention)) {
+                weigh_count(mention);
+            }
         }
     }
-    raise(if_verbatim_, has_wording ? in_last_line_ : 0);
-    raise(if_verbatim_, has_wording || last_line_has_wording_ ? in_this_line_ : 0);
+    const Extent extent{place_, place_ + (has_bound ? 0 : line.back().extent.end)};
+    if (has_wording || last_line_has_wording_) {
+        if_verbatim_.raise(extent, std::max(in_this_line_, has_wording ? in_last_line_ : 0));
+    }
+    place_ = extent.end;
     in_last_line_ = std::exchange(in_this_line_, 0);
     last_line_has_wording_ = has_wording;
 }
 
-void Counts::weigh(const Mention& mention) {
-    if (!mention.is_fragment() && !weigh_bound(mention) && !weigh_dimensions(mention) && !weigh_range(mention) &&
-        !is_repeated(mention)) {
-        weigh_count(mention);
+void Counts::Guess::raise(Extent place, double length) {
+    if (place.start <= kInstruction) {
+        early_ = std::max(early_, length);
+    } else if (length > 0 && (length >= late_ || place.end - late_end_ > kInstruction / 2)) {
+        late_ = length;
+        late_end_ = place.end;
     }
+}
+
+double Counts::Guess::length(Offset prompt_size) const {
+    return std::max(early_, prompt_size - late_end_ <= kInstruction ? late_ : 0);
+}
+
+void Counts::guess(const Mention& mention, double length) {
+    const Offset place = place_ + mention.at(0).extent.start;
+    guess_.raise({place, place}, length);
 }
 
 // A number that is part of what the output repeats, as when it echoes the question, does not say how often.
@@ -175,50 +106,68 @@ bool Counts::weigh_bound(const Mention& mention) {
     return is_quantifier || is_limit || role == Role::item_bound || role == Role::size_bound;
 }
 
-// "70 by 70", "70x70". The output's record may be a row or, in a wide grid, a cell.
-bool Counts::weigh_dimensions(const Mention& mention) {
-    const auto is_by = [&](std::ptrdiff_t way) {
-        const Term& link = mention.at(way);
-        const bool links = link.role == Role::by || link.role == Role::times || link.is(U'\u00D7') || link.is('*');
-        return links && mention.at(2 * way).is_number();
-    };
-    if (is_by(1) && mention.is_ordered(kSentence, kClause)) {
-        const auto other = static_cast<double>(mention.at(2).value);
-        const double shorter = std::min(mention.value(), other);
-        const bool has_separators = 2 * repetition_.cell < std::max(repetition_.record, shorter) + 1;
-        const double cell = has_separators ? repetition_.cell : 1;
-        raise(if_data_, std::max(mention.value() * other * cell, shorter * repetition_.record));
+// A number that is the width of the output's rows. Their count is the number beside it, or else the grid is square.
+bool Counts::weigh_width(const Mention& mention) {
+    constexpr double kNarrowest = 8;
+    constexpr double kBrackets = 2.5;  // They may be taken for cells.
+    constexpr std::ptrdiff_t kLongestLink = 8;
+    if (repetition_.width < kNarrowest || std::abs(mention.value() - repetition_.width) > kBrackets) {
+        return false;
     }
-    return is_by(1) || is_by(-1);
+    double rows = 0;
+    for (const std::ptrdiff_t way : {-1, 1}) {
+        const std::ptrdiff_t step = mention.next_number(way, kLongestLink);
+        raise(rows, step == 0 ? 0 : static_cast<double>(mention.at(step).value));
+    }
+    const double length = (rows < kNarrowest ? mention.value() : rows) * repetition_.record;
+    guess(mention, length);
+    raise(always_, mention.is_ordered(kSentence, kClause) ? length : 0);
+    return true;
 }
 
-// Two numbers with a few words between, in any language, if a counter in the output set out from one of them.
+// "70 by 70", "70x70". The output's record may be a row or, in a wide grid, a cell.
+bool Counts::weigh_dimensions(const Mention& mention) {
+    const auto other_side = [&](std::ptrdiff_t way) -> double {
+        const std::ptrdiff_t half = mention.at(way).is('-') ? 2 * way : way;
+        const Term& link = mention.at(half);
+        const bool links = link.role == Role::by || link.role == Role::times || link.is(U'\u00D7') || link.is('*');
+        return links && mention.at(2 * half).is_number() ? static_cast<double>(mention.at(2 * half).value) : 0;
+    };
+    const double before = other_side(-1);
+    const double after = other_side(1);
+    const bool is_grid = repetition_.width > 0 || repetition_.words <= 1 || repetition_.has_fields;
+    if (after > 0 && is_grid && mention.is_ordered(kSentence, kClause)) {
+        const double shorter = std::min(mention.value(), after);
+        const bool has_separators = 2 * repetition_.cell < std::max(repetition_.record, shorter) + 1;
+        const double cells = std::max(before, 1.0) * mention.value() * after;
+        raise(if_data_, std::max(cells * (has_separators ? repetition_.cell : 1), shorter * repetition_.record));
+    }
+    return before > 0 || after > 0;
+}
+
+// Two numbers with a few words between, if a counter in the output can have set out from the first towards the second.
 bool Counts::weigh_range(const Mention& mention) {
-    constexpr std::ptrdiff_t kLongestLink = 3;
+    constexpr std::ptrdiff_t kLongestLink = 8;
+    constexpr std::ptrdiff_t kPlainLink = 3;
     bool is_range = false;
     for (const std::ptrdiff_t way : {-1, 1}) {
-        std::ptrdiff_t step = way;
-        while (std::abs(step) <= kLongestLink && !mention.at(step).is_number() && !mention.at(step).is(',')) {
-            step += way;
-        }
-        if (!mention.at(step).is_number() || step == way) {
-            continue;
-        }
-        const auto [least, most] = std::minmax(mention.at(0).value, mention.at(step).value);
-        const bool is_asked =
-            least <= 1 ? !mention.has(Role::program, kSentence, kClause) : mention.is_ordered(kSentence, kClause);
-        for (const auto [value, stride] : counters_) {
-            const double records = static_cast<double>(most - least) / static_cast<double>(std::abs(stride));
-            const bool has_set_out = stride > 0 ? value >= least : value <= most;
-            if (is_asked && has_set_out && most - least > 1) {
-                is_range = true;
-                const bool is_within = least <= value && value <= most;
-                const bool is_plain = mention.is_ordered(kSentence, kClause) || repetition_.words <= kShortRecord;
-                raise(is_plain ? always_ : if_worded_, is_within ? (records + 1) * repetition_.item : 0);
+        const std::ptrdiff_t link = mention.next_number(way, repetition_.words == 0 ? kLongestLink : kPlainLink);
+        const std::int64_t from = mention.at(std::min<std::ptrdiff_t>(link, 0)).value;
+        const std::int64_t to = mention.at(std::max<std::ptrdiff_t>(link, 0)).value;
+        for (const Counter& counter : repetition_.counters) {
+            const double taken = static_cast<double>(counter.value - from) / static_cast<double>(counter.step);
+            const double all = static_cast<double>(to - from) / static_cast<double>(counter.step);
+            // Earlier records were shorter, with their smaller numbers.
+            if (all < 2 || taken < 0 || taken * counter.spacing > 2 * static_cast<double>(repetition_.end)) {
+                continue;
             }
+            is_range = true;
+            const double length = taken <= all ? (all + 1) * counter.spacing : 0;
+            raise(mention.is_ordered(kSentence, kClause) ? always_ : if_worded_, length);
+            guess(mention, repetition_.is_list() ? length : 0);
         }
     }
-    return is_range;
+    return is_range && !mention.says_times();
 }
 
 void Counts::weigh_count(const Mention& mention) {
@@ -230,29 +179,50 @@ void Counts::weigh_count(const Mention& mention) {
         raise(if_data_, mention.is_ordered(kSentence, kClause) ? mention.value() : 0);
         return;
     }
+    const Sentence& sentence = mention.sentence;
     const bool is_times = mention.says_times();
     const bool has_unit = is_times || mention.has(Role::records, 0, 2 * kNextWords);
-    const bool is_counted = std::any_of(counters_.begin(), counters_.end(),
-                                        [&](const Counter& counter) { return counter.value <= mention.at(0).value; });
+    const auto counter = std::find_if(repetition_.counters.begin(), repetition_.counters.end(),
+                                      [&](const Counter& one) { return one.value <= mention.at(0).value; });
+    const bool is_counted = counter != repetition_.counters.end();
+    double length = mention.value() * (is_times ? repetition_.record : repetition_.item);
+    if (is_counted && repetition_.words == 0 && !has_unit) {  // "The first 500 odd numbers", but "by fives to 500".
+        length = mention.value() * counter->spacing;
+        length /= mention.at(1).is_word() ? 1 : static_cast<double>(std::abs(counter->step));
+    }
+
     const bool is_ordered = has_unit     ? mention.is_ordered(kSentence, kSentence)
                             : is_counted ? mention.is_ordered(kClause, kNextWords)
                                          : mention.is_ordered(kNextWords, 0) && mention.at(1).is_word();
-    const double length = mention.value() * (is_times ? repetition_.record : repetition_.item);
+    const bool is_records = is_counted ? repetition_.is_list() : repetition_.has_fields;
     if (is_ordered) {
         raise(if_worded_, length);
-        raise(is_counted && repetition_.words <= kShortRecord ? always_ : if_data_, length);
+        raise(always_, is_records || repetition_.words == 0 ? length : 0);
+        raise(if_data_, has_unit ? length : 0);
         raise(if_first_, is_times || mention.has(Role::same, kClause, kClause) ? length : 0);
-    } else if (has_unit || mention.is_in_unknown_language()) {
-        raise(in_this_line_, length);
+        raise(copies_, is_times && mention.value() <= kFewCopies ? mention.value() : 0);
+    }
+    // Where the language is known, a sentence without any sign of an order is material.
+    const bool may_be_order = !sentence.has(Role::common) || sentence.has(Role::produce) || mention.is_set_off();
+    raise(in_this_line_, has_unit || (may_be_order && mention.is_likely_count()) ? length : 0);
+    const bool is_plain_counting = is_counted && repetition_.words == 0 && repetition_.opens_the_answer();
+    if (is_records && sentence.is_prose() && (mention.is_likely_count() || is_plain_counting) &&
+        (is_counted || !sentence.has(Role::compute))) {
+        guess(mention, length);
     }
 }
 
 double Counts::length() const {
-    constexpr double kMost = 0.5;
-    constexpr double kAll = 0.9;
-    const double share = wording_.share();
     return std::max({always_, repetition_.opens_the_answer() ? if_first_ : 0, repetition_.is_data() ? if_data_ : 0,
-                     share >= kMost ? if_worded_ : 0, share >= kAll ? if_verbatim_ : 0});
+                     wording_.share() >= kMostWords ? if_worded_ : 0});
+}
+
+double Counts::guessed_length() const {
+    constexpr double kAllWords = 0.9;
+    // A record may add a word, as "Line 7" does, and its first word may follow its last.
+    constexpr double kOwnWords = 2;
+    const double verbatim = std::clamp(1 - (kOwnWords / std::max(repetition_.words, 1.0)), kMostWords, kAllWords);
+    return std::max(guess_.length(place_), wording_.share() >= verbatim ? if_verbatim_.length(place_) : 0);
 }
 
 }  // namespace spinguard

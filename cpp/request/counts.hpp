@@ -1,11 +1,13 @@
 // The counts that a prompt names: "100 times", "500 rows", "from 1 to 1500", "70 by 70", a schema's minItems.
 //
-// A number counts only if the words around it make it a count, and if the output is the kind of thing that it counts.
+// A number counts if the output bears it out, which needs no knowledge of the language: the output repeats the words
+// that stand next to it, counts towards it, has rows of that width, or is records and the number is in the request's
+// own sentences. Words that the lexicon knows let a number count in more places, or rule it out.
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "mention.hpp"
 #include "repetition.hpp"
 #include "wording.hpp"
 
@@ -13,35 +15,53 @@ namespace spinguard {
 
 class Counts {
 public:
-    Counts(const Repetition& repetition, const Wording& wording);
+    Counts(const Repetition& repetition, const Wording& wording) : repetition_(repetition), wording_(wording) {}
 
     // `has_wording` tells whether the line has the words that the output repeats.
     void read(std::span<const Term> line, bool has_wording);
 
     // How many symbols of the repetition the prompt asks for. Call it after the last line.
     [[nodiscard]] double length() const;
+    // The same by numbers that no known word makes counts.
+    [[nodiscard]] double guessed_length() const;
+    // How many copies the prompt asks for of whatever it shows, as in "print it twice". At least 1.
+    [[nodiscard]] double copies() const { return copies_; }
 
 private:
-    // A number in its sentence.
-    struct Mention;
+    // The longest length named near the start or the end of the prompt, where instructions stand.
+    class Guess {
+    public:
+        void raise(Extent place, double length);
+        [[nodiscard]] double length(Offset prompt_size) const;
 
-    void weigh(const Mention& mention);
+    private:
+        double early_ = 0;
+        double late_ = 0;
+        Offset late_end_ = 0;
+    };
+
     bool weigh_bound(const Mention& mention);
-    bool weigh_range(const Mention& mention);
+    bool weigh_width(const Mention& mention);
     bool weigh_dimensions(const Mention& mention);
+    bool weigh_range(const Mention& mention);
     void weigh_count(const Mention& mention);
+    void guess(const Mention& mention, double length);
     [[nodiscard]] bool is_repeated(const Mention& mention) const;
 
     const Repetition& repetition_;
     const Wording& wording_;
-    std::vector<Counter> counters_;
 
-    // The longest length asked for, by what must be true of the output for it to apply.
+    // The longest length asked for, by what must be true for it to apply.
     double always_ = 0;
-    double if_first_ = 0;     // The repetition opens the answer.
-    double if_data_ = 0;      // Its records are data.
-    double if_worded_ = 0;    // The prompt has most of its words.
-    double if_verbatim_ = 0;  // The prompt has all of them, next to the count.
+    double if_first_ = 0;   // The repetition opens the answer.
+    double if_data_ = 0;    // Its records are data.
+    double if_worded_ = 0;  // The prompt has most of its words.
+    Guess if_verbatim_;     // The prompt has all of them, next to the count.
+    Guess guess_;
+    double copies_ = 1;
+
+    // Where the line begins. Lines with a bound are left out, since they are appended to what the user wrote.
+    Offset place_ = 0;
     // Counts of the latest two lines, until it is known whether the words stand next to them.
     double in_this_line_ = 0;
     double in_last_line_ = 0;

@@ -78,14 +78,14 @@ constexpr std::array kWords = std::to_array<Words>({
     {Role::multiplier, 1000000, U"million millón milione milhão miljoen миллион"},
     {Role::joiner, 0, U"and y et und e en ën و 零 〇"},
 
-    {Role::times, 0, U"times copies repetitions repeats x veces copias repeticiones fois exemplaires répétitions mal "
+    {Role::times, 0, U"times copies repetitions repeats reps x veces copias repeticiones fois exemplaires répétitions mal "
                      U"kopien wiederholungen volte copie vezes cópias keer maal gånger ganger gange kertaa razy krát ori "
                      U"szor szer ször φορές раз раза разів рази пъти копий повторений kez kere defa kali lần mara beses "
                      U"बार বার முறை مرة مرات بار مرتبه פעמים 次 遍 份 回 度 번 회 ครั้ง รอบ"},
     {Role::multiple, 2, U"twice дважды двічі مرتين"},
     {Role::multiple, 3, U"thrice трижды тричі"},
     {Role::by, 0, U"by por par sur per bij na на في 乘 かける"},
-    {Role::records, 0, U"line lines row rows entries records items elements objects statements instances líneas filas "
+    {Role::records, 0, U"line lines row rows entries records items elements objects statements instances sentences líneas filas "
                        U"renglones registros elementos lignes rangées entrées éléments enregistrements zeilen einträge* "
                        U"datensätze* elemente* righe elementi linhas regels rijen rader wiersz* linii linijek строк* "
                        U"запис* элемент* рядк* satır* baris dòng hàng पंक्ति* लाइन* سطر* أسطر صفوف 行 条 條 个 個 项 件 "
@@ -93,11 +93,11 @@ constexpr std::array kWords = std::to_array<Words>({
     {Role::characters, 0, U"characters chars digits letters bytes spaces caracteres dígitos caractères chiffres zeichen "
                           U"ziffern caratteri cifre символ* знак* цифр* 字符 位 文字 桁 글자"},
     {Role::measure, 0, U"word words token tokens page pages paragraph paragraphs character year years month months day "
-                       U"days hours minutes seconds ms percent dollars euros km kg px palabras años mots ans wörter* worte* "
+                       U"days hours minutes seconds ms percent th dollars euros km kg px palabras años mots ans wörter* worte* "
                        U"jahre* parole palavras woorden słów слов* лет год* kelime* kata từ शब्द* كلمة 字 词 詞 語 年 月 "
-                       U"元 円 岁 자 단어 년 คำ"},
+                       U"号 元 円 岁 자 단어 년 คำ"},
     {Role::produce, 0, U"write print repeat repeated copy duplicate output type say generate create make produce give list "
-                       U"count number fill return emit insert add draw echo paste spell enumerate want need array table "
+                       U"count number fill return emit insert add draw echo paste spell show display send reproduce enumerate want need array table "
                        U"matrix grid vector csv json escrib* imprim* repit* repet* repít* copia copi* genera* crea crear "
                        U"dame cuenta lista tabla matri* écri* ecri* répèt* répét* recopi* génér* génèr* crée* affich* donne* "
                        U"compte* tableau schreib* druck* wiederhol* kopier* erzeug* erstell* generier* gib zähl* liste "
@@ -109,8 +109,10 @@ constexpr std::array kWords = std::to_array<Words>({
                        U"اكتب* أكتب كرر* اطبع أنشئ بنویس* تکرار כתוב 写 寫 抄 重复 重複 输出 輸出 打印 生成 列出 复制 说 给我 "
                        U"数到 數到 矩阵 数组 表格 書 繰り返 出力 作成 作っ 表示 数え 行列 配列 써 쓰 적어 반복 출력 생성 "
                        U"만들 작성 세어 เขียน พิมพ์ ซ้ำ สร้าง นับ"},
-    {Role::program, 0, U"program* function functions script algorithm función fonction funktion funzione função "
-                       U"программ* функци* скрипт* 程序 函数 脚本 プログラム 関数 프로그램 함수"},
+    {Role::compute, 0, U"program* function functions script algorithm función fonction funktion funzione função "
+                       U"программ* функци* скрипт* 程序 函数 脚本 プログラム 関数 프로그램 함수 "
+                       U"sum product remainder factorial divisors prime whether how_many how_often suma cuánt* somme "
+                       U"combien summe wie_viele сумм* сколько 多少 阶乘 余数"},
     {Role::each, 0, U"each every translate convert label classify extract transcribe rewrite reformat cada traduc* "
                     U"tradu* convi* conver* clasific* classifi* etiquet* chaque chacun* jede* übersetz* konvertier* "
                     U"klassifizier* ogni ciascun* elke vertaal każd* przetłumacz кажд* перев* преобраз* классифиц* "
@@ -119,7 +121,7 @@ constexpr std::array kWords = std::to_array<Words>({
     {Role::same, 0, U"same identical mism* idéntic* même* identique* gleiche* selbe* dieselbe* denselben identisch* "
                     U"stess* identic* mesm* dezelfde одинаков* aynı sama एक_ही نفس 相同 同一 同样 一样 同じ 같은 동일"},
     {Role::common, 0, U"the this these that of for in to is are my with der die das diese* für le la les ce cette de du "
-                      U"el los las este esta il di questo questa os het deze в это* для из"},
+                      U"el los las este esta il di questo questa os het deze в это* для из 的 是 了"},
     {Role::item_bound, 0, U"minitems mincontains minproperties"},
     {Role::item_limit, 0, U"maxitems"},
     {Role::size_bound, 0, U"minlength"},

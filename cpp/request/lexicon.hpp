@@ -22,7 +22,7 @@ enum class Role : std::uint8_t {
     characters,  // "characters", "digits"
     measure,     // "words", "years": what follows a number that counts no records.
     produce,     // "write", "repeat", "a table of"
-    program,     // "function", "script": the count is for code to carry out.
+    compute,     // "function", "sum": the number is for code or for a calculation.
     each,        // "each", "translate": asks for one record for each item of a list.
     same,        // "identical"
     common,      // "the", "this": shows that the language is one of these.

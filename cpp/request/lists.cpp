@@ -1,6 +1,8 @@
 #include "lists.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <cstdlib>
 
 namespace spinguard {
 namespace {
@@ -29,7 +31,7 @@ void Lists::read(Symbols text, std::span<const Term> line) {
     for (const Term& term : line) {
         now_.symbols = start + term.extent.end;
         ++now_.terms;
-        if (term.is_number()) {
+        if (term.is_number() && !term.is_fragment) {
             follow_numbers(term.value);
         } else if (term.role == Role::sign) {
             follow_arrays(term);
@@ -171,16 +173,29 @@ bool Lists::is_subject(const List& list) const {
     return 2 * list.size() >= now_.symbols || is_last || has_cue(list);
 }
 
-// Whether the list may come back as repeated sentences in other words. It must repeat itself, and be all that the
-// request is about: an agent's context is full of logs, which excuse no sentence of the agent's own.
-bool Lists::is_translated(const List& list) const {
+// An agent's context is full of lists and logs, which excuse no sentence of the agent's own.
+bool Lists::is_whole_request(const List& list) const {
     constexpr Offset kInstructions = 2000;
+    return now_.symbols - list.size() <= kInstructions || (has_cue(list) && now_.symbols - list.last.symbols <= kNear);
+}
+
+// Whether the list may come back as repeated sentences in other words. For that it must repeat itself.
+bool Lists::is_translated(const List& list) const {
     return is_most(list.last.stale_terms - list.first.stale_terms, list.last.terms - list.first.terms) &&
-           (has_cue(list) || now_.symbols - list.size() <= kInstructions);
+           (has_cue(list) || is_whole_request(list));
+}
+
+// More than 1 where the list's lines go round in a cycle that is as long as a record of the output.
+double Lists::lines_per_item(const List& list, const Repetition& repetition) const {
+    const Offset lines = std::lround(repetition.lines);
+    const bool is_cycle = list.form != Form::numbered && lines > 1 && repetition.item == repetition.record &&
+                          std::any_of(lists_.begin(), lists_.end(), [&](const List& other) {
+                              return other.form == Form::repeats && std::abs(list.items / lines - other.items) <= 1;
+                          });
+    return is_cycle ? static_cast<double>(lines) : 1;
 }
 
 double Lists::length(const Repetition& repetition, const Wording& wording) {
-    constexpr double kLabelWords = 4.5;
     constexpr double kWorded = 0.6;
     // How much longer a translation can be than its source, as from Chinese into German.
     constexpr double kMostGrowth = 5;
@@ -192,16 +207,18 @@ double Lists::length(const Repetition& repetition, const Wording& wording) {
     std::for_each(numbered_.begin(), numbered_.end(), [this](const Run& run) { close(Form::numbered, run); });
     std::for_each(repeats_.begin(), repeats_.end(), [this](const Run& run) { close(Form::repeats, run); });
 
-    const bool is_numbered_label = repetition.words <= kLabelWords && !repetition.counters().empty();
-    const bool fits_any_list = repetition.is_data() || is_numbered_label || wording.share() >= kWorded;
+    const bool is_numbered = !repetition.counters.empty();
+    const bool fits_any_list =
+        (is_numbered ? repetition.is_list() : repetition.is_data()) || wording.share() >= kWorded;
     double longest = 0;
     for (const List& list : lists_) {
         const auto items = static_cast<double>(list.items);
         const double longest_record =
             (kMostGrowth * static_cast<double>(list.size()) / items) + (repetition.is_data() ? kMostKeys : kMostFrame);
-        const bool fits = fits_any_list ? is_subject(list) : is_translated(list) && repetition.opens_the_answer();
+        const bool fits_sentences = is_translated(list) || (is_numbered && is_whole_request(list));
+        const bool fits = fits_any_list ? is_subject(list) : fits_sentences && repetition.opens_the_answer();
         if (fits && repetition.item <= longest_record && !has_better_form(list)) {
-            longest = std::max(longest, items * repetition.item);
+            longest = std::max(longest, items / lines_per_item(list, repetition) * repetition.item);
         }
     }
     return longest;

@@ -59,7 +59,9 @@ private:
     [[nodiscard]] bool has_cue(const List& list) const;
     [[nodiscard]] bool has_better_form(const List& list) const;
     [[nodiscard]] bool is_subject(const List& list) const;
+    [[nodiscard]] bool is_whole_request(const List& list) const;
     [[nodiscard]] bool is_translated(const List& list) const;
+    [[nodiscard]] double lines_per_item(const List& list, const Repetition& repetition) const;
 
     // How many runs are followed at once.
     static constexpr std::size_t kNumberedRuns = 256;

@@ -1,9 +1,12 @@
 #include "repetition.hpp"
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 
@@ -13,6 +16,8 @@ namespace spinguard {
 namespace {
 
 constexpr double kWholeShare = 255;
+// Two tables have the same signs, and are told apart by their words.
+constexpr double kWordWeight = 4;
 
 // The mean distance between a term's latest places if it comes once a record up to the end of the text, or else 0.
 // A term that comes at random keeps a loose pace for a few gaps by chance, so few gaps must be nearly equal.
@@ -84,42 +89,100 @@ double cell_length(Symbols text) {
 }
 
 // Prose has signs too, but not brackets, quotes or bars this often, nor commas without a blank after them.
-bool has_structure(Symbols text, Offset words) {
+bool has_structure(Symbols text, Offset words, std::u32string_view other_signs) {
     constexpr Offset kWordsPerSign = 3;
-    constexpr std::u32string_view kSigns = U"{}[]<>\"|=;\t_";
     Offset signs = 0;
     for (std::size_t i = 0; i + 1 < text.size(); ++i) {
         const bool is_separator = (text[i] == ',' || text[i] == '(') && !is_blank(text[i + 1]);
         const bool is_key = text[i] == ':' || (text[i] == '\'' && (traits_of(text[i + 1]) & trait::letter) == 0);
-        signs += is_separator || is_key || kSigns.find(text[i]) != std::u32string_view::npos ? 1 : 0;
+        signs += is_separator || is_key || other_signs.find(text[i]) != std::u32string_view::npos ? 1 : 0;
     }
     return signs * kWordsPerSign >= words;
 }
 
-// How often a step can be taken back from the last of `numbers`, each time to one of the `reach` numbers before.
-int steps_back(std::span<const std::int64_t> numbers, std::int64_t step, std::ptrdiff_t reach, int most) {
+// As in a grid of "null", or of "x" and "o".
+bool has_few_words(const std::vector<Term>& terms) {
+    constexpr std::size_t kFew = 4;  // The first and the last may be cut short.
+    std::bitset<64> seen;
+    for (const Term& term : terms) {
+        seen[term.hash % seen.size()] = seen[term.hash % seen.size()] || term.is_word();
+    }
+    return seen.count() <= kFew;
+}
+
+// Follows the last of `numbers` back by one step after another, each time to one of the `reach` numbers before.
+std::optional<Counter> follow_counter(std::span<const Term> numbers, std::int64_t step, std::ptrdiff_t reach) {
+    constexpr int kLeastSteps = 5;
     auto place = numbers.rbegin();
     int steps = 0;
-    for (; steps < most; ++steps) {
+    for (;; ++steps) {
         const auto limit = place + std::min(reach + 1, numbers.rend() - place);
-        place = std::find(place + 1, limit, *place - step);
-        if (place == limit) {
+        const auto next =
+            std::find_if(place + 1, limit, [&](const Term& one) { return one.value == place->value - step; });
+        if (next == limit) {
             break;
         }
+        place = next;
     }
-    return steps;
+    if (steps < kLeastSteps) {
+        return std::nullopt;
+    }
+    const auto span = static_cast<double>(numbers.back().extent.start - place->extent.start);
+    return Counter{.value = numbers.back().value, .step = step, .spacing = span / steps};
+}
+
+// Those of the last few records, the latest first.
+std::vector<Counter> find_counters(const std::vector<Term>& terms, Offset size) {
+    constexpr std::ptrdiff_t kNumbersPerRecord = 24;
+    std::vector<Term> numbers;
+    std::copy_if(terms.begin(), terms.end(), std::back_inserter(numbers), [size](const Term& term) {
+        return term.is_number() && term.extent.end < size;  // The last one may be cut short.
+    });
+    std::vector<Counter> found;
+    for (std::span<const Term> rest(numbers);
+         !rest.empty() && std::ssize(numbers) - std::ssize(rest) < kNumbersPerRecord;
+         rest = rest.first(rest.size() - 1)) {
+        for (std::ptrdiff_t back = 1; back <= kNumbersPerRecord && back < std::ssize(rest); ++back) {
+            const std::int64_t step = rest.back().value - rest.rbegin()[back].value;
+            if (const auto counter = step == 0 ? std::nullopt : follow_counter(rest, step, back + 2)) {
+                found.push_back(*counter);
+                break;
+            }
+        }
+    }
+    return found;
+}
+
+// Where records differ too much in length to keep a pace: the mean distance of the widest separator.
+double mean_record(Symbols text, const std::vector<Counter>& counters) {
+    constexpr Offset kLeastRecords = 4;
+    if (!counters.empty()) {
+        return counters.front().spacing;
+    }
+    for (const std::u32string_view separator : {U"\n\n", U"{", U"\n", U",", U"\uFF0C", U"\u3001"}) {
+        Offset count = 0;
+        for (auto place = text.begin();
+             (place = std::search(place, text.end(), separator.begin(), separator.end())) != text.end(); ++place) {
+            ++count;
+        }
+        if (count >= kLeastRecords) {
+            return static_cast<double>(text.size()) / static_cast<double>(count);
+        }
+    }
+    return 0;
 }
 
 }  // namespace
 
 Signature::Signature(const std::vector<Term>& terms) {
     std::array<double, std::tuple_size_v<decltype(shares_)>> shares{};
+    shares.front() = terms.empty() ? 1 : 0;
     for (const Term& term : terms) {
-        shares.at(join_hash(0, term.hash) % shares.size()) += kWholeShare / static_cast<double>(terms.size());
+        shares.at(join_hash(0, term.hash) % shares.size()) += term.is_word() ? kWordWeight : 1;
     }
-    shares.front() += terms.empty() ? kWholeShare : 0;
+    const double scale = kWholeShare / std::accumulate(shares.begin(), shares.end(), 0.0);
     std::transform(shares.begin(), shares.end(), shares_.begin(),
-                   [](double share) { return static_cast<std::uint8_t>(std::lround(share)); });
+                   [scale](double share) { return static_cast<std::uint8_t>(std::lround(share * scale)); });
 }
 
 double Signature::overlap(const Signature& other) const {
@@ -129,7 +192,7 @@ double Signature::overlap(const Signature& other) const {
 }
 
 Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alphabet)
-    : text(recent), start(detection.start) {
+    : text(recent), start(detection.start), end(detection.end) {
     if (alphabet == Alphabet::token_ids) {
         for (Offset i = 0; i < std::ssize(text); ++i) {
             terms.push_back({Role::word, text[i], 0, {i, i + 1}});
@@ -140,6 +203,8 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
     signature = Signature(terms);
     const Offset period = detection.period.value_or(0);
     record = record_length(terms, std::ssize(text), period);
+    counters = find_counters(terms, std::ssize(text));
+    record = record > 0 ? record : mean_record(text, counters);
     const bool is_whole_unit = period > 0 && record == static_cast<double>(period);
     item = is_whole_unit ? record / static_cast<double>(items_in(text.last(static_cast<std::size_t>(period)))) : record;
     cell = cell_length(text);
@@ -151,31 +216,14 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
         letters_alone += term.is_word() && (traits_of(text[term.extent.start]) & trait::wide) != 0 ? 1 : 0;
     }
     all_words -= letters_alone / 2;
-    words = static_cast<double>(all_words) * std::max(record, 1.0) / static_cast<double>(text.size());
-    is_structured = has_structure(text, all_words);
-}
-
-std::vector<Counter> Repetition::counters() const {
-    constexpr std::ptrdiff_t kNumbersPerRecord = 24;
-    constexpr int kLeastSteps = 5;
-    std::vector<std::int64_t> numbers;
-    for (const Term& term : terms) {
-        if (term.is_number() && term.extent.end < std::ssize(text)) {  // The last one may be cut short.
-            numbers.push_back(term.value);
-        }
+    const double records = static_cast<double>(text.size()) / std::max(record, 1.0);
+    words = static_cast<double>(all_words) / records;
+    lines = static_cast<double>(std::count(text.begin(), text.end(), '\n')) / records;
+    has_fields = all_words > 0 && has_structure(text, all_words, U"{}[]<>\"|\t");
+    is_structured = has_structure(text, all_words, U"{}[]<>\"|\t=;_");
+    if (all_words == 0 || (has_few_words(terms) && words * cell * 2 > record)) {
+        width = 2 * cell > record ? record - 1 : record / cell;
     }
-    std::vector<Counter> found;
-    for (std::span rest(numbers); !rest.empty() && std::ssize(numbers) - std::ssize(rest) < kNumbersPerRecord;
-         rest = rest.first(rest.size() - 1)) {
-        for (std::ptrdiff_t back = 1; back <= kNumbersPerRecord && back < std::ssize(rest); ++back) {
-            const std::int64_t step = rest.back() - rest.rbegin()[back];
-            if (step != 0 && steps_back(rest, step, back + 2, kLeastSteps) == kLeastSteps) {
-                found.push_back({.value = rest.back(), .step = step});
-                break;
-            }
-        }
-    }
-    return found;
 }
 
 }  // namespace spinguard

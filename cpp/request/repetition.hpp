@@ -28,13 +28,14 @@ private:
 struct Counter {
     std::int64_t value;
     std::int64_t step;
+    // The symbols from one step to the next.
+    double spacing;
 };
 
 struct Repetition {
     // `recent` is the output up to the end of the detection, and outlives the result.
     Repetition(const Detection& detection, Symbols recent, Alphabet alphabet);
 
-    [[nodiscard]] std::vector<Counter> counters() const;
     // Whether it began so early that it is the answer, and not something that happened on the way to it.
     [[nodiscard]] bool opens_the_answer() const {
         constexpr Offset kIntroduction = 400;
@@ -42,21 +43,34 @@ struct Repetition {
     }
     // Whether a record is a value or a row of data, and not a sentence.
     [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
+    // Whether a record is data, or an answer is nothing but labels or names.
+    [[nodiscard]] bool is_list() const {
+        constexpr double kLabelWords = 4.5;
+        return is_data() || (words <= kLabelWords && opens_the_answer());
+    }
 
     Symbols text;
     std::vector<Term> terms;
     Signature signature;
-    // Where in the message it began.
+    std::vector<Counter> counters;
+    // Where in the message it began, and how far it has come.
     Offset start;
+    Offset end;
     // The length of one record in symbols, or 0 if there are none to be seen.
     double record = 0;
     // The same, but of one object or row where the record is a cycle of several.
     double item = 0;
     // The mean length of a value between blanks or commas, with its separator.
     double cell = 0;
+    // The cells in one record if it is a row of a grid, or else 0.
+    double width = 0;
+    // The lines of one record.
+    double lines = 0;
     // The words in one record.
     double words = 0;
-    // Whether it has the punctuation of JSON, CSV, SQL or markup.
+    // Whether it has words, and the punctuation of JSON, CSV, SQL values or markup.
+    bool has_fields = false;
+    // Whether it has that punctuation or that of code.
     bool is_structured = false;
 };
 

@@ -18,6 +18,8 @@ bool stands_alone(Symbol letter) { return (traits_of(letter) & trait::wide) != 0
 
 bool is_number(const Entry& entry) { return entry.role == Role::number || entry.role == Role::multiplier; }
 
+bool joins_fragments(Symbol symbol) { return symbol == '.' || symbol == ':' || symbol == '/'; }
+
 bool separates_thousands(Symbol symbol) {
     return std::u32string_view(U",.'_ \u00A0\u202F\u2009\u066C").find(symbol) != std::u32string_view::npos;
 }
@@ -54,7 +56,7 @@ Offset Lexer::end_of_digits(Offset start) const {
 Offset Lexer::read_digits(Offset start) {
     Offset end = end_of_digits(start);
     const bool is_quantifier = start > 0 && at(start - 1) == '{';
-    const bool may_group = grouping_ == Grouping::thousands && end - start <= 3 && !is_quantifier;
+    const bool may_group = grouping_ == Grouping::thousands && end - start <= 3 && at(start) != '0' && !is_quantifier;
     while (may_group && separates_thousands(at(end)) && end_of_digits(end + 1) == end + 4) {
         end += 4;
     }
@@ -66,7 +68,16 @@ Offset Lexer::read_digits(Offset start) {
         value = std::min(1000 * value, kLargestNumber);
         ++end;
     }
-    terms_.push_back({Role::number, '0', last_part_ = value, {start, end}});
+    last_part_ = value;
+    if (!terms_.empty() && terms_.back().is_number() && terms_.back().extent.end == start) {  // As in 1万2千.
+        terms_.back().value = std::min(terms_.back().value + value, kLargestNumber);
+        terms_.back().extent.end = end;
+    } else {
+        terms_.push_back({Role::number, '0', value, {start, end}});
+    }
+    if (start >= 2 && is_digit(at(start - 2)) && joins_fragments(at(start - 1)) && terms_.size() > 2) {
+        terms_.back().is_fragment = terms_.rbegin()[2].is_fragment = true;
+    }
     return end;
 }
 

@@ -17,11 +17,15 @@ struct Term {
     // Of a number, up to kLargestNumber.
     std::int64_t value;
     Extent extent;
+    // Whether a number is part of a decimal, a time or a date.
+    bool is_fragment = false;
 
     [[nodiscard]] bool is_word() const { return role != Role::sign && role != Role::line_break && !is_number(); }
     [[nodiscard]] bool is_number() const { return role == Role::number; }
     [[nodiscard]] bool is(Symbol sign) const { return role == Role::sign && hash == sign; }
 };
+
+inline bool touches(const Term& first, const Term& second) { return first.extent.end == second.extent.start; }
 
 constexpr std::int64_t kLargestNumber = 1'000'000'000;
 

@@ -50,10 +50,14 @@ def _bounds(constraint: object) -> Iterator[str]:
 
 
 def _repeat_bounds(pattern: str) -> Iterator[str]:
+    is_grammar = "::=" in pattern or "start:" in pattern
     for repeat in _REPEAT.finditer(pattern):
-        least, most = repeat[1] or repeat[3] or 0, repeat[2] or repeat[4]
-        if least or most:
-            yield f"(...){{{least},{most}}}" if most else f"(...){{{least}}}"
+        least, most = int(repeat[1] or repeat[3] or 0), int(repeat[2] or repeat[4] or 0)
+        count = max(least, most if most <= _LARGEST_LIMIT else 0)
+        before = pattern[max(repeat.start() - 1, 0) : repeat.start()]
+        is_one_character = before == "]" or (before != ")" and not is_grammar)
+        if count:
+            yield f'"minLength": {count}' if is_one_character else f"(...){{{count}}}"
 
 
 def _schema_bounds(root: object) -> Iterator[str]:

@@ -69,6 +69,7 @@ def row(value, width, separator=", ", ends=("  [", "],\n")):
 GATE = "Close the gate behind you when you leave."
 PARAGRAPH = " ".join(f"The {note(n)} parcel was left at door {n}." for n in range(20))
 LOG = "ERROR pool exhausted, waiting for a free worker\n"
+TRACE = "\tat shop.Cart.total(Cart.java:88)\n\tat shop.Cart.sum(Cart.java:41)\n"
 SYSTEM = "".join(f"Rule {n}: answer every {note(n)} question with care.\n  Never guess.\n" for n in range(7, 900, 7))
 MOODS = ["spam", "ham", "unsure"]
 FORM = {"type": "object", "properties": {"name": {"type": ["string", "null"]}, "seat": {"type": "integer"}}}
@@ -101,6 +102,9 @@ IN_MANY_LANGUAGES = {
     "japanese": copies("「{}」を３００回書いてください。", "廊下を走りません。", 300),
     "korean": copies("'{}'를 삼백 번 써 줘.", "다시는 지각하지 않겠습니다.", 300),
     "swahili": copies("Andika sentensi hii mara 200: {}", "Sitachelewa tena shuleni.", 200),
+    "icelandic": copies("Skrifaðu þessa setningu 300 sinnum. {}", "Ég mun ekki hlaupa á ganginum.", 300),
+    "georgian": copies("დაწერე 2000-ჯერ: {}", "მე აღარ დავაგვიანებ.", 2000),
+    "as json": copies('{{"task": "echo", "text": "{}", "n": 365}}', GATE, 365),
     "a language without entries": copies("Kirjuta see lause 200 korda: {}", "Ma ei jookse enam koridoris.", 200),
 }
 
@@ -119,6 +123,13 @@ NAMED = {
     "counting from far": Case("Zähle von 50.000 bis 53.000.", 3001, lambda n: f"{49_999 + n}, "),
     "counting in steps": Case("Print the even numbers from 2 to 8000.", 4000, lambda n: f"{2 * n}, "),
     "counting in japanese": Case("1から3000まで数えて。", 3000, lambda n: f"{n}、"),
+    "counting in lithuanian": Case("Suskaičiuok nuo 100 iki 5000", 4901, lambda n: f"{99 + n}\n"),
+    "counting in far words": Case("Start at 1 and keep going until you reach 2500.", 2500, lambda n: f"{n},"),
+    "multiples": Case("List the first 2000 multiples of 7.", 2000, lambda n: f"{7 * n}, "),
+    "records without a verb": Case("400 vacant rooms as SQL please", 400, lambda n: f"  ({n}, 'vacant', NULL),\n"),
+    "a model class": Case("rows: list[Row] = Field(min_length=190)", 190, lambda _: '{"name": "", "room": ""},'),
+    "a grid by its width": Case("An empty map, 30 wide and 400 tall", 400, row("0", 30)),
+    "a square grid": Case("Nulmatrix, grootte 90", 90, row("0", 90)),
     "a range of hosts": Case(
         "Make a hosts file for node1001 to node1800.", 800, lambda n: f"10.0.0.1  node{1000 + n}.cluster.internal\n"
     ),
@@ -190,6 +201,17 @@ SHOWN = {
         1500,
         lambda n: pick(MOODS, n) + "\n",
     ),
+    "labels of unequal length": Case(
+        "Tag each: bug, feature request, question about the bill.\n" + lines(lambda n: f"#{4000 + n} {note(n)}\n", 900),
+        900,
+        lambda n: f"| {n} | {pick(['bug', 'feature request', 'question about the bill'], n)} |\n",
+    ),
+    "labels in sentences": Case(
+        "Spam or not?\n" + lines(lambda n: f"- {note(n)}\n", 500),
+        500,
+        lambda n: f"{n}. This one is best described as {pick(MOODS, n)}.\n",
+    ),
+    "a trace of two lines": Case("Quote it:\n" + TRACE * 300, 300, lambda _: TRACE),
     "one label for all": Case(
         SYSTEM + "\n" + json.dumps([note(n) for n in range(900)]), 900, lambda _: '"complaint", ', "["
     ),
@@ -241,6 +263,12 @@ UNRELATED = {
     "a sum to work out": ("Give the last digit of 7000 factorial.", "0" * 30_000),
     "a limit that means none": (prompt_of(["Tag it."], [{"maxItems": 2**31 - 1}]), '"urgent", "late", ' * 2000),
     "a schema and a doubt": (prompt_of(["Tag it."], [{"minItems": 900}]), DOUBT * 900),
+    "a pattern of a tool": (prompt_of(["Hi"], [{"pattern": "^[a-z]{1,255}$"}]), DOUBT * 900),
+    "a number and a formula": ("Print the 6000th prime.", "So x = 3, y = 4, z = x + y;\n" * 900),
+    "a range to add up": (
+        "Give the sum of the numbers from 1 to 9000.",
+        endless(lambda n: f"Step {n}: let me check the result once more to be sure.\n"),
+    ),
     "another sentence": (f"Write this 900 times: {GATE}", (GATE + "\n") * 20 + DOUBT * 900),
     "a list and a doubt": ("Label each.\n" + lines(lambda n: f"{n}. {note(n)}\n", 900), DOUBT * 900),
     "a file and a doubt": (SYSTEM + CODE, DOUBT * 900),
