@@ -40,6 +40,19 @@ py::dict to_dict(const Detection& self) {
 
 py::tuple to_tuple(const Detection& self) { return {to_dict(self).attr("values")()}; }
 
+PyObject* repr(PyObject* self, PyObject* /*unused*/) {
+    try {
+        const py::str form("Detection(kind={!r}, start={}, end={}, period={}, repeats={}, unit={!r})");
+        return form.format(*to_tuple(py::handle(self).cast<const Detection&>())).release().ptr();
+    } catch (const std::exception&) {
+        py::detail::try_translate_exceptions();
+        return nullptr;
+    }
+}
+
+// pprint hashes a type's __repr__, and pybind11's own methods cannot be hashed.
+PyMethodDef repr_method{"__repr__", repr, METH_NOARGS, nullptr};
+
 }  // namespace
 
 void bind_detection(const py::module_& module) {
@@ -58,11 +71,9 @@ void bind_detection(const py::module_& module) {
             "__eq__", [](const Detection& self, const Detection& other) { return self == other; }, py::is_operator())
         .def("__hash__", [](const Detection& self) { return py::hash(to_tuple(self)); })
         .def("__reduce__",
-             [](const Detection& self) { return py::make_tuple(py::type::of<Detection>(), to_tuple(self)); })
-        .def("__repr__", [](const Detection& self) {
-            return py::str("Detection(kind={!r}, start={}, end={}, period={}, repeats={}, unit={!r})")
-                .format(*to_tuple(self));
-        });
+             [](const Detection& self) { return py::make_tuple(py::type::of<Detection>(), to_tuple(self)); });
+    const py::type type = py::type::of<Detection>();
+    type.attr("__repr__") = own(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &repr_method));
 }
 
 }  // namespace spinguard::bindings
