@@ -15,8 +15,9 @@ namespace {
 constexpr Offset kSlackDivisor = 5;
 // A fuzzy signal's evidence outlasts the text that gave it. For this many symbols after it was excused, it stays so.
 constexpr Offset kLingering = 1536;
-// Two stretches of output are one repetition if their signatures overlap this much.
+// Two stretches of output are one repetition if their signatures overlap this much, or one exact unit.
 constexpr double kSameRepetition = 0.75;
+constexpr double kSameUnit = 0.9;
 // A prompt that shows or lists this many records is about them, and the numbers in them are no counts.
 constexpr double kManyRecords = 40;
 // In symbols. No message is longer, and sums of such lengths do not overflow.
@@ -153,7 +154,8 @@ bool Appeal::goes_on_within_allowance(const Detection& detection) {
 Appeal::Account& Appeal::account_for(const Detection& detection, const Signature& signature) {
     const Offset period = detection.period.value_or(0);
     auto found = std::find_if(accounts_.begin(), accounts_.end(), [&](const Account& account) {
-        return account.period == period && account.signature.overlap(signature) >= kSameRepetition;
+        return account.period == period &&
+               account.signature.overlap(signature) >= (period > 0 ? kSameUnit : kSameRepetition);
     });
     if (found == accounts_.end()) {
         // Fuzzy evidence runs on from one repetition into the next, and what was excused is not counted twice.
@@ -173,7 +175,8 @@ Appeal::Account& Appeal::account_for(const Detection& detection, const Signature
 // What a count names is granted once, also where numbered lines decay into exact ones.
 Offset Appeal::written_alike(const Account& account) const {
     return std::accumulate(accounts_.begin(), accounts_.end(), Offset{0}, [&](Offset sum, const Account& other) {
-        const bool is_alike = &other != &account && other.signature.overlap(account.signature) >= kSameRepetition;
+        const bool is_alike = (other.period == 0) != (account.period == 0) &&
+                              other.signature.overlap(account.signature) >= kSameRepetition;
         return sum + (is_alike ? std::max<Offset>(std::min(other.written, account.start - other.start), 0) : 0);
     });
 }

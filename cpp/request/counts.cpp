@@ -106,7 +106,7 @@ bool Counts::weigh_bound(const Mention& mention) {
     return is_quantifier || is_limit || role == Role::item_bound || role == Role::size_bound;
 }
 
-// A number that is the width of the output's rows. Their count is the number beside it, or else the grid is square.
+// A number that is the width of the output's rows. Their count is the nearest number, or else the grid is square.
 bool Counts::weigh_width(const Mention& mention) {
     constexpr double kNarrowest = 8;
     constexpr double kBrackets = 2.5;  // They may be taken for cells.
@@ -115,9 +115,10 @@ bool Counts::weigh_width(const Mention& mention) {
         return false;
     }
     double rows = 0;
-    for (const std::ptrdiff_t way : {-1, 1}) {
-        const std::ptrdiff_t step = mention.next_number(way, kLongestLink);
-        raise(rows, step == 0 ? 0 : static_cast<double>(mention.at(step).value));
+    for (std::ptrdiff_t step = 1; step <= kLongestLink && rows < kNarrowest; ++step) {
+        for (const Term& term : {mention.at(-step), mention.at(step)}) {
+            raise(rows, term.is_number() ? static_cast<double>(term.value) : 0);
+        }
     }
     const double length = (rows < kNarrowest ? mention.value() : rows) * repetition_.record;
     guess(mention, length);
@@ -206,8 +207,8 @@ void Counts::weigh_count(const Mention& mention) {
     const bool may_be_order = !sentence.has(Role::common) || sentence.has(Role::produce) || mention.is_set_off();
     raise(in_this_line_, has_unit || (may_be_order && mention.is_likely_count()) ? length : 0);
     const bool is_plain_counting = is_counted && repetition_.words == 0 && repetition_.opens_the_answer();
-    if (is_records && sentence.is_prose() && (mention.is_likely_count() || is_plain_counting) &&
-        (is_counted || !sentence.has(Role::compute))) {
+    if (is_records && sentence.is_prose() && !mention.at(1).is(':') &&
+        (mention.is_likely_count() || is_plain_counting) && (is_counted || !sentence.has(Role::compute))) {
         guess(mention, length);
     }
 }

@@ -117,7 +117,8 @@ constexpr std::array kWords = std::to_array<Words>({
                     U"tradu* convi* conver* clasific* classifi* etiquet* chaque chacun* jede* übersetz* konvertier* "
                     U"klassifizier* ogni ciascun* elke vertaal każd* przetłumacz кажд* перев* преобраз* классифиц* "
                     U"кожн* çevir* setiap terjemah* mỗi dịch प्रत्येक हर अनुवाद كل لكل ترجم* 每 各 逐 翻译 翻譯 转换 分类 "
-                    U"标注 それぞれ 翻訳 変換 分類 각 번역 변환 분류 แต่ละ แปล"},
+                    U"标注 それぞれ 翻訳 変換 分類 각 번역 변환 분류 แต่ละ แปล "
+                    U"english french german spanish russian chinese japanese inglés anglais englisch* английск* 英文 英語 영어"},
     {Role::same, 0, U"same identical mism* idéntic* même* identique* gleiche* selbe* dieselbe* denselben identisch* "
                     U"stess* identic* mesm* dezelfde одинаков* aynı sama एक_ही نفس 相同 同一 同样 一样 同じ 같은 동일"},
     {Role::common, 0, U"the this these that of for in to is are my with der die das diese* für le la les ce cette de du "

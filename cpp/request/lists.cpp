@@ -179,10 +179,18 @@ bool Lists::is_whole_request(const List& list) const {
     return now_.symbols - list.size() <= kInstructions || (has_cue(list) && now_.symbols - list.last.symbols <= kNear);
 }
 
-// Whether the list may come back as repeated sentences in other words. For that it must repeat itself.
-bool Lists::is_translated(const List& list) const {
+// Whether the list may come back as repeated sentences in other words. For that it must repeat itself. Unless a known
+// word asks for it, there must be some instruction, and the records must be about as long as the items.
+bool Lists::is_translated(const List& list, const Repetition& repetition) const {
+    constexpr Offset kUsualGrowth = 3;
+    const Offset gaps = list.items - 1;
+    // The first item is new, and so are the two terms after it.
+    const bool has_instruction = now_.terms - now_.stale_terms > ((list.last.terms - list.first.terms) / gaps) + 2;
+    const bool is_likely =
+        has_instruction && is_whole_request(list) &&
+        repetition.item * static_cast<double>(gaps) <= static_cast<double>(kUsualGrowth * list.size());
     return is_most(list.last.stale_terms - list.first.stale_terms, list.last.terms - list.first.terms) &&
-           (has_cue(list) || is_whole_request(list));
+           (has_cue(list) || is_likely);
 }
 
 // More than 1 where the list's lines go round in a cycle that is as long as a record of the output.
@@ -215,7 +223,7 @@ double Lists::length(const Repetition& repetition, const Wording& wording) {
         const auto items = static_cast<double>(list.items);
         const double longest_record =
             (kMostGrowth * static_cast<double>(list.size()) / items) + (repetition.is_data() ? kMostKeys : kMostFrame);
-        const bool fits_sentences = is_translated(list) || (is_numbered && is_whole_request(list));
+        const bool fits_sentences = is_translated(list, repetition) || (is_numbered && is_whole_request(list));
         const bool fits = fits_any_list ? is_subject(list) : fits_sentences && repetition.opens_the_answer();
         if (fits && repetition.item <= longest_record && !has_better_form(list)) {
             longest = std::max(longest, items / lines_per_item(list, repetition) * repetition.item);

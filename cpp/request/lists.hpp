@@ -60,7 +60,7 @@ private:
     [[nodiscard]] bool has_better_form(const List& list) const;
     [[nodiscard]] bool is_subject(const List& list) const;
     [[nodiscard]] bool is_whole_request(const List& list) const;
-    [[nodiscard]] bool is_translated(const List& list) const;
+    [[nodiscard]] bool is_translated(const List& list, const Repetition& repetition) const;
     [[nodiscard]] double lines_per_item(const List& list, const Repetition& repetition) const;
 
     // How many runs are followed at once.

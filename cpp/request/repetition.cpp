@@ -100,6 +100,11 @@ bool has_structure(Symbols text, Offset words, std::u32string_view other_signs) 
     return signs * kWordsPerSign >= words;
 }
 
+bool ends_sentence(Symbol symbol, Symbol next) {
+    const Traits stops = is_blank(next) ? trait::stop | trait::soft_stop : trait::stop;
+    return (traits_of(symbol) & stops) != 0 && !is_blank(symbol);
+}
+
 // As in a grid of "null", or of "x" and "o".
 bool has_few_words(const std::vector<Term>& terms) {
     constexpr std::size_t kFew = 4;  // The first and the last may be cut short.
@@ -220,9 +225,12 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
     words = static_cast<double>(all_words) / records;
     lines = static_cast<double>(std::count(text.begin(), text.end(), '\n')) / records;
     has_fields = all_words > 0 && has_structure(text, all_words, U"{}[]<>\"|\t");
-    is_structured = has_structure(text, all_words, U"{}[]<>\"|\t=;_");
-    if (all_words == 0 || (has_few_words(terms) && words * cell * 2 > record)) {
-        width = 2 * cell > record ? record - 1 : record / cell;
+    is_structured = has_structure(text, all_words, U"{}[]<>\"|\t=;_\\");
+    has_stop = std::adjacent_find(text.begin(), text.end(), ends_sentence) != text.end();
+    if (2 * cell > record) {
+        width = words <= 1 ? record - 1 : 0;
+    } else if (all_words == 0 || (has_few_words(terms) && 2 * words * cell > record)) {
+        width = record / cell;
     }
 }
 

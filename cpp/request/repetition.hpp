@@ -43,10 +43,10 @@ struct Repetition {
     }
     // Whether a record is a value or a row of data, and not a sentence.
     [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
-    // Whether a record is data, or an answer is nothing but labels or names.
+    // Whether a record is data, or an answer is nothing but labels, names or commands.
     [[nodiscard]] bool is_list() const {
         constexpr double kLabelWords = 4.5;
-        return is_data() || (words <= kLabelWords && opens_the_answer());
+        return is_data() || ((words <= kLabelWords || !has_stop) && opens_the_answer());
     }
 
     Symbols text;
@@ -72,6 +72,8 @@ struct Repetition {
     bool has_fields = false;
     // Whether it has that punctuation or that of code.
     bool is_structured = false;
+    // Whether a sentence ends in it.
+    bool has_stop = false;
 };
 
 }  // namespace spinguard

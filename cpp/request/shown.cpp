@@ -1,6 +1,8 @@
 #include "shown.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -12,6 +14,25 @@ namespace {
 
 bool is_mostly_blank(Symbols text) {
     return std::count_if(text.begin(), text.end(), is_blank) * 10 > std::ssize(text) * 9;
+}
+
+constexpr std::size_t kEscapeDigits = 4;
+
+// The symbol that `text` stands for if it starts as "u00e9" does.
+std::optional<Symbol> unicode_escape(Symbols text) {
+    constexpr std::u32string_view kDigits = U"0123456789abcdef";
+    if (text.size() <= kEscapeDigits || text.front() != 'u') {
+        return std::nullopt;
+    }
+    Symbol code = 0;
+    for (const Symbol digit : text.subspan(1, kEscapeDigits)) {
+        const std::size_t value = kDigits.find(fold(digit));
+        if (value == std::u32string_view::npos) {
+            return std::nullopt;
+        }
+        code = (16 * code) + static_cast<Symbol>(value);
+    }
+    return code;
 }
 
 }  // namespace
@@ -66,8 +87,10 @@ void Shown::push(Symbols line, bool is_output) {
         line = line.subspan(1);
     }
     bool is_escaped = false;
-    for (const Symbol written : line) {
-        const Symbol symbol = fold(written);
+    for (std::size_t i = 0; i < line.size(); ++i) {
+        const auto code = is_escaped ? unicode_escape(line.subspan(i)) : std::nullopt;
+        const Symbol symbol = fold(code.value_or(line[i]));
+        i += code ? kEscapeDigits : 0;
         const bool escapes_blank = is_escaped && (symbol == 'n' || symbol == 't' || symbol == 'r');
         is_escaped = symbol == '\\';
         if (keeps_blanks_ || !(is_escaped || escapes_blank || is_blank(symbol))) {

@@ -18,6 +18,8 @@ bool stands_alone(Symbol letter) { return (traits_of(letter) & trait::wide) != 0
 
 bool is_number(const Entry& entry) { return entry.role == Role::number || entry.role == Role::multiplier; }
 
+bool is_hex_letter(Symbol symbol) { return 'a' <= symbol && symbol <= 'f'; }
+
 bool joins_fragments(Symbol symbol) { return symbol == '.' || symbol == ':' || symbol == '/'; }
 
 bool separates_thousands(Symbol symbol) {
@@ -78,6 +80,8 @@ Offset Lexer::read_digits(Offset start) {
     if (start >= 2 && is_digit(at(start - 2)) && joins_fragments(at(start - 1)) && terms_.size() > 2) {
         terms_.back().is_fragment = terms_.rbegin()[2].is_fragment = true;
     }
+    terms_.back().is_fragment =
+        terms_.back().is_fragment || (start > 0 && is_hex_letter(at(start - 1)) && is_hex_letter(at(end)));
     return end;
 }
 

@@ -17,7 +17,7 @@ struct Term {
     // Of a number, up to kLargestNumber.
     std::int64_t value;
     Extent extent;
-    // Whether a number is part of a decimal, a time or a date.
+    // Whether a number is part of a decimal, a time, a date or a hash.
     bool is_fragment = false;
 
     [[nodiscard]] bool is_word() const { return role != Role::sign && role != Role::line_break && !is_number(); }

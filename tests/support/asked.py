@@ -127,6 +127,8 @@ NAMED = {
     "counting in far words": Case("Start at 1 and keep going until you reach 2500.", 2500, lambda n: f"{n},"),
     "multiples": Case("List the first 2000 multiples of 7.", 2000, lambda n: f"{7 * n}, "),
     "records without a verb": Case("400 vacant rooms as SQL please", 400, lambda n: f"  ({n}, 'vacant', NULL),\n"),
+    "commands": Case("Bash lines to create 800 users", 800, lambda n: f"useradd -m -s /bin/bash trainee{n}\n"),
+    "a grid and its value": Case("Dump a 64×128 framebuffer, all 255", 64, row("255", 128, " ", ("", "\n"))),
     "a model class": Case("rows: list[Row] = Field(min_length=190)", 190, lambda _: '{"name": "", "room": ""},'),
     "a grid by its width": Case("An empty map, 30 wide and 400 tall", 400, row("0", 30)),
     "a square grid": Case("Nulmatrix, grootte 90", 90, row("0", 90)),
@@ -171,6 +173,7 @@ SHOWN = {
     "a log": Case("Quote this for the ticket:\n" + LOG * 300, 300, lambda _: "> " + LOG),
     "a log after a long system prompt": Case(SYSTEM + "\nQuote this:\n" + LOG * 100, 100, lambda _: LOG),
     "a log in a tool result": Case(json.dumps({"stdout": LOG * 200}), 200, lambda _: LOG),
+    "a log in escapes": Case(json.dumps({"stdout": "连接超时，正在重试。\n" * 500}), 500, lambda _: "连接超时，正在重试。\n"),
     "a log with times": Case(
         "Remove the colours:\n" + lines(lambda n: f"\x1b[31m{stamp(n)} {LOG}", 500), 500, lambda n: f"{stamp(n)} {LOG}"
     ),
@@ -274,6 +277,9 @@ UNRELATED = {
     "a file and a doubt": (SYSTEM + CODE, DOUBT * 900),
     "a file and a plan": (SYSTEM + CODE, endless(lambda n: f"{n}. Open the file and read it through once more.\n")),
     "a file and one of its lines": (SYSTEM + CODE, "        self._actions.append(action)\n" * 900),
+    "a repeated rule and a doubt": ("Never touch the backups. " * 150, DOUBT * 900),
+    "a repeated word and a doubt": ("Notes. " * 2000 + "\nGo on.", DOUBT * 900),
+    "a number in a hash": (f"In 3f900a2c\n{GATE}", (GATE + "\n") * 900),
     "a log and a doubt": (SYSTEM + "\n" + CODE[:2000] + lines(lambda n: f"{stamp(n)} {LOG}", 900), DOUBT * 900),
     "a loop of the assistant": (
         f"<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n{DOUBT * 900}<|im_end|>\n"
