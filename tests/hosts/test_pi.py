@@ -112,6 +112,18 @@ def test_a_loop_is_aborted_and_the_model_is_steered(session, channel):
     assert not (home.project / "notes.txt").exists()
 
 
+@pytest.mark.parametrize(
+    ("api", "stream"), [("anthropic-messages", events.messages), ("openai-responses", events.responses)]
+)
+def test_other_providers_are_guarded_too(tmp_path, upstream, api, stream):
+    parts = ("reasoning", events.LOOP), ("tool", events.LOOPING_ARGUMENTS), ("answer", ANSWER)
+    upstream.play(*(streams(events.frames(stream([part], 40))) for part in parts))
+    pi = Home(tmp_path, upstream.url, api).install().print("Fix the rounding.")
+    assert (pi.stdout, pi.stderr.count("loop detected")) == (ANSWER + "\n", 2)
+    assert LOOPED not in upstream.requests[2].body.decode()
+    assert "temperature" not in upstream.requests[2].json()
+
+
 def test_a_looped_call_that_arrives_whole_does_not_run(session):
     pi, upstream, home = session
     upstream.play(calls(json.loads(events.LOOPING_ARGUMENTS) | {"content": ""}, name="write"), says(ANSWER))

@@ -17,11 +17,11 @@ PATIENCE = 120  # Seconds. Pi takes a few to start.
 class Home:
     """Pi's folder and a project, with `url` as the server of the model."""
 
-    def __init__(self, root, url):
+    def __init__(self, root, url, api="openai-completions"):
         self.folder, self.project = root / "agent", root / "project"
         self.folder.mkdir()
         self.project.mkdir()
-        local = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "none", "models": [MODEL]}
+        local = {"baseUrl": f"{url}/v1", "api": api, "apiKey": "none", "models": [MODEL]}
         (self.folder / "models.json").write_text(json.dumps({"providers": {"local": local}}))
         self.command = ["pi", "--offline", "--no-session", "--provider", "local", "--model", "smol"]
         quiet = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}

@@ -78,6 +78,11 @@ def test_the_policy_gives_the_budget_and_the_wording():
     assert advice_on(messages, Settings(tools=ToolConfig(exempt=["read"]))) is None
 
 
+def test_a_cycle_of_50_calls_is_found_in_a_history_and_one_of_64_by_a_live_guard():
+    assert action_on(history_of(work(50) * 3)) == "end"
+    assert first_blocked(work(64) * 3) == 130
+
+
 def test_a_large_limit_is_counted_beyond_the_horizon():
     config = ToolConfig(limits={"read": 500})
     assert ToolGuard.from_messages(history_of([SAME] * 499), config).check(*SAME[:2]) is None

@@ -89,9 +89,11 @@ export default function (pi) {
   }
 
   pi.on("session_start", (_, ctx) => start(ctx));
-  pi.on("session_shutdown", () => {
-    child?.stop();
+  pi.on("session_shutdown", async () => {
+    const last = child;
     child = undefined;
+    last?.stop();
+    await last?.ended;
   });
 
   for (const [name, description] of [
