@@ -175,6 +175,7 @@ LOOPS = {
     "identical": (lambda rng: cycle(1), 4, 5),
     "same error": (lambda rng: itertools.repeat(("write", {}, "Error: 'path' is required")), 4, 5),
     "key press that fails": (lambda rng: itertools.repeat(("press_key", {"key": "F13"}, "Error: no such key")), 4, 5),
+    "clean working tree": (lambda rng: _shell([("git status", "nothing to commit, working tree clean")] * 400), 4, 5),
     "ping-pong": (lambda rng: cycle(2), 5, 6),
     "long cycle": (lambda rng: cycle(rng.randint(3, 8)), 17, 18),
     "failed edit": (_failed_edit, 5, 6),

@@ -75,6 +75,14 @@ def test_a_call_that_kept_failing_is_free_again_once_it_has_passed():
     assert guard.check("shell", {"command": "pytest -q"}) is None
 
 
+def test_a_call_that_kept_failing_may_run_again_after_other_work():
+    guard = after(itertools.islice(LOOPS["edits with one failure"][0](random.Random(0)), 100))
+    for i in range(8):
+        assert guard.check("shell", {"command": "pytest -q"})
+        guard.record("read", {"path": word(i)}, f"import {word(i + 900)}")
+    assert guard.check("shell", {"command": "pytest -q"}) is None
+
+
 def test_duplicates_in_one_reply_are_blocked_beyond_the_allowance():
     guard = ToolGuard()
     before = pickle.dumps(guard)

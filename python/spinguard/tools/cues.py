@@ -29,7 +29,7 @@ class Purpose(Enum):
 _NAMES = {
     Purpose.WAIT: "wait sleep poll await watch heartbeat progress inbox output",
     Purpose.READ: "read get list ls cat fetch search find grep glob view show query lookup check describe "
-    "screenshot snapshot",
+    "look screenshot snapshot",
     Purpose.ACT: "press key keys keypress keyboard hotkey keystroke click tap scroll swipe drag mouse type step "
     "next advance forward turn rotate undo redo increment decrement increase decrease roll pop tick zoom "
     "up down walk flip random sample dequeue",
@@ -71,8 +71,8 @@ _FAILURE = re.compile(
 )
 _PENDING = re.compile(
     r"\b(?:running|pending|queued?|waiting|in[ _-]progress|processing|building|starting|provisioning|deploying"
-    r"|loading|working|busy|\w*creating|initiali[sz]ing|scheduled|still|not (?:yet )?(?:ready|done|finished|complete)"
-    r"|no (?:new|messages|updates|events))\b"
+    r"|loading|working(?! (?:tree|dir|copy))|busy|\w*creating|initiali[sz]ing|scheduled|still"
+    r"|not (?:yet )?(?:ready|done|finished|complete)|no (?:new|messages|updates|events))\b"
 )
 _DONE = re.compile(
     r"\b(?:ok|okay|done|success(?:ful|fully)?|applied|created|updated|deleted|removed|added|saved|written|wrote"

@@ -18,6 +18,7 @@ from spinguard.tools_config import ToolConfig
 
 FAILURE_NOTE = 8  # Times that calls have failed in one way, when a note is first due. Honest debugging takes a few.
 ANSWER_NOTE = 12  # The same for an answer that may or may not be a failure.
+SECOND_CHANCE = 8  # Other calls after which one that kept failing may run again. Only a run can show that it is mended.
 
 _DEFAULT = ToolConfig()
 
@@ -57,7 +58,8 @@ class ToolGuard:
         self._doubt = Doubt()
         self._cycle: Cycle | None = None
         self._stall: Stall | None = None
-        self._hopeless: dict[int, int] = {}  # Calls that have failed alike too often, and how often.
+        self._hopeless: dict[int, int] = {}  # A call that has failed alike too often, and how often...
+        self._hopeless_until = 0  # ...and the position at which it gets another chance.
         # The latest calls, newest first; None for one that was judged by its result.
         self._window: deque[int | None] = deque(maxlen=max(map(self._span, ["", *self.config.limits])))
 
@@ -148,6 +150,7 @@ class ToolGuard:
             note = note or notes.UNCHANGED
         if graded.failures >= max(limit, Grade.VARIANT.calls_allowed(config)):
             self._hopeless = {call: graded.failures}
+            self._hopeless_until = self._position + SECOND_CHANCE
 
         if grade in (Grade.TRICKLE, Grade.PARTIAL):  # Something was new, so nothing is blocked.
             self._cycle = self._stall = None
@@ -175,7 +178,7 @@ class ToolGuard:
             return loop
         if self._stall and (loop := self._stall.judge(name, text, call)):
             return loop
-        if call in self._hopeless:
+        if call in self._hopeless and self._position < self._hopeless_until:
             return Loop(self._hopeless[call])
         ages = [age for age, other in enumerate(islice(self._window, self._span(name)), 1) if other == call]
         if ages and len(ages) + copies >= limits.get(name, self.config.count - 1):
