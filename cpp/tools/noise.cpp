@@ -39,7 +39,8 @@ std::size_t token_end(std::string_view text, std::size_t at) {
         }
         const char next = at + 1 < text.size() ? text[at + 1] : ' ';
         const bool joins_number = c == '.' || c == ':' || (c == ',' && has_colon);
-        if (!(joins_number && is_digit(next)) && !(c == '-' && is_alnum(next))) {
+        const bool joins = (joins_number && is_digit(next)) || (c == '-' && is_alnum(next));
+        if (!joins) {
             break;
         }
         has_colon |= c == ':';

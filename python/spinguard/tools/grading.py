@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
@@ -30,7 +31,8 @@ AFTERMATH = 3  # Calls after a wait or a change that may be looking for its effe
 ONE_WORD = 12  # Characters of a result that may be a verdict or an acknowledgement, in any language.
 ONE_LINE = 80  # Characters of a result that may be no more than an exit status, in a harness's wrapping.
 
-_COUNTER = re.compile(r"\d+(?=\.[A-Za-z]\w{0,4}\b)")  # In a name such as notes_12.md.
+# The dot in a name such as notes_12.md. A pattern that begins with a fixed character is searched far faster.
+_AFTER_COUNTER = re.compile(r"\.(?<=\d\.)(?=[A-Za-z]\w{0,4}\b)")
 _ID = re.compile(r"[0-9a-f]{8}(?<!\d{8})")
 _TARGET = re.compile(r'[\d/]|\w\.\w|_\w+(?!\w|":)')
 _CHANGES = (Purpose.WRITE, Purpose.CHANGE, Purpose.ACT)
@@ -200,8 +202,8 @@ class Grader:
 
     def _is_renumbered(self, text: str) -> bool:
         """Whether the same content was written before, under a name with another number."""
-        rest, counters = _COUNTER.subn("", text)
-        return counters > 0 and self._tally(digest_of(rest)) > 1
+        pieces = [piece.rstrip(string.digits) for piece in _AFTER_COUNTER.split(text)]
+        return len(pieces) > 1 and self._tally(digest_of(".".join(pieces))) > 1
 
 
 def _is_prose(call: str) -> bool:
