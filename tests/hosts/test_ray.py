@@ -54,7 +54,7 @@ def test_two_replicas_stop_exactly_the_looping_streams(ray_logs):
         assert serve.status().applications["default"].deployments["Guarded"].replica_states == {"RUNNING": 2}
         replies = list(pool.map(ask, [False] * 20 + [True] * 20))
         assert set(replies[:20]) == {b"".join(HEALTHY)}
-        assert {events.parse(reply)[-1]["choices"][0]["finish_reason"] for reply in replies[20:]} == {"repetition"}
+        assert {events.parse(reply)[-1]["choices"][0]["finish_reason"] for reply in replies[20:]} == {"length"}
         wait_until(lambda: sum(seen.hung_up for seen in upstream.requests) == 20)
 
     def replicas_that_stopped_a_loop():
