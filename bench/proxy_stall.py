@@ -56,7 +56,7 @@ def image(size):
 
 
 def measure(body, flags):
-    """The longest wait and the most CPU time, in seconds, and the number of attempts that upstream saw."""
+    """The longest wait and the most CPU time, in seconds, and the size of each attempt that upstream saw."""
     is_over = threading.Event()
     with servers.Upstream() as upstream, rig.proxy(upstream.url, *flags) as proxy, ThreadPoolExecutor(1) as pool:
         loops = [servers.streams(LOOPING, then="stall")] * LOOPS
@@ -75,7 +75,7 @@ def measure(body, flags):
         finally:
             is_over.set()
         assert b'"spinguard"' in large.result()
-        return wait, cpu, len(upstream.requests) - 1
+        return wait, cpu, [len(seen.body) for seen in upstream.requests[1:]]
 
 
 def main():
@@ -88,11 +88,11 @@ def main():
         body = json.dumps(request, ensure_ascii=False).encode()
         for flags in [], ["--recover"]:
             start = time.monotonic()
-            wait, cpu, attempts = measure(body, flags)
+            wait, cpu, sizes = measure(body, flags)
             print(
                 f"{shape.__name__}, {len(body) / 1e6:.1f} MB, {' '.join(flags) or 'stop'}:"
                 f" others wait {wait * 1e3:.0f} ms ({cpu * 1e3:.0f} ms of CPU);"
-                f" {attempts} attempts in {time.monotonic() - start:.1f} s"
+                f" {len(sizes)} attempts in {time.monotonic() - start:.1f} s, the last of {sizes[-1] / 1e6:.1f} MB"
             )
 
 

@@ -28,6 +28,8 @@ LONG_PROMPT_BYTES: Final = 1 << 20
 MAX_PROMPT_BYTES: Final = 4 << 20
 """About a million tokens. Of a longer prompt, the guards read the start and the end."""
 
+_OUTLINE_ITEMS, _OUTLINE_CHARACTERS = 16, 1000  # Of each list and string.
+
 Mode = Literal["shadow", "stop", "stop_early", "recover"]
 
 
@@ -134,13 +136,23 @@ def _digest(protocol: Protocol, request: Json, data: bytes) -> Digest:
             last = [each.raw for each in messages[-1:]]
             if last and len(dump_body(last)) > LARGE_BYTES:
                 last = [history.message("assistant" if messages[-1].role == "assistant" else "user", "")]
-            data = dump_body(history.with_messages(request, last))
+            data = dump_body(outline := history.with_messages(request, last))
+            if len(data) > LARGE_BYTES:  # Instructions or tools, of which a retry needs only the shape.
+                data = dump_body(_clipped(outline))
     except Exception:
         faults.report("a reply is judged without its prompt")
         return Digest(b"", len(data) // CHARACTERS_PER_TOKEN, b"{}")
     if len(prompt) > MAX_PROMPT_BYTES:
         prompt = prompt[: MAX_PROMPT_BYTES // 2] + b"\n" + prompt[-MAX_PROMPT_BYTES // 2 :]
     return Digest(prompt, max(size // CHARACTERS_PER_TOKEN, 1), data)
+
+
+def _clipped(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _clipped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clipped(item) for item in value[:_OUTLINE_ITEMS]]
+    return value[:_OUTLINE_CHARACTERS] if isinstance(value, str) else value
 
 
 def _protocol_of(path: str) -> Protocol:
