@@ -13,8 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from spinguard import analyze
 from spinguard.cli import main
 from spinguard.cli.scan import rows
+from spinguard.cli.scan.chats import Message
+from spinguard.cli.scan.cleaning import cleaned
 from support.scans import (
     CLEANED,
     HEALTHY,
@@ -113,6 +116,14 @@ SHAPES = {
 def test_a_message_is_cleaned_where_it_stands(scan, shape):
     scan("a.jsonl", lines([SHAPES[shape](LOOP)]), "--write-cleaned", "out")
     assert Path("out").read_text(encoding="utf-8") == lines([SHAPES[shape](CLEANED)])
+
+
+@pytest.mark.parametrize(("text", "edits"), [("a" * 8, {("text",): "a"}), ("a" * 1000, None)], ids=["cut", "left out"])
+def test_a_loop_that_a_cut_leaves_is_cut_too(text, edits):
+    def halve(text):
+        return analyze(LOOP)._replace(cleaned=text[: len(text) // 2]) if len(text) > 1 else analyze(text)
+
+    assert cleaned({"text": text}, Message(("text",), text), halve(text), halve) == edits
 
 
 def test_arguments_that_repeat_an_item_stay_json(scan):

@@ -14,6 +14,8 @@ from spinguard.wire.lanes import unescaped
 
 Analyze = Callable[[str], Report]
 
+_MOST_PASSES = 4
+
 
 def cleaned(row: Any, message: Message, report: Report, analyze: Analyze) -> Edits | None:
     """Return the values to replace in `row`, or None if the loop cannot be cut. `analyze` gave `report`."""
@@ -21,11 +23,20 @@ def cleaned(row: Any, message: Message, report: Report, analyze: Analyze) -> Edi
     if message.kind == "arguments":
         new = _cleaned_arguments(old, analyze)
     else:
-        new = report.cleaned if old == message.text else None
+        new = _without_loops(report, analyze) if old == message.text else None
     if new is None:
         return None
     around = message.path if message.reply is None else message.reply
     return {path: new for path, node in nodes(value_at(row, around), around) if node == old}
+
+
+def _without_loops(report: Report, analyze: Analyze) -> str | None:
+    """What a cut leaves can, rarely, add up to a loop again."""
+    for _ in range(_MOST_PASSES):
+        report = analyze(report.cleaned)
+        if not report.loops:
+            return report.cleaned
+    return None
 
 
 def _cleaned_arguments(arguments: Any, analyze: Analyze) -> Any:
