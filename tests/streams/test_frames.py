@@ -221,3 +221,11 @@ def test_few_events_of_a_usual_stream_are_parsed(endpoint, keep, monkeypatch):
         stream = [{**event, "obfuscation": "x" * (n % 9)} for n, event in enumerate(stream)]
     run(endpoint, frames(stream), keep=keep)
     assert len(parsed) < 20 < len(stream) / 10
+
+
+def test_a_gateways_last_frame_does_not_garble_a_reply_that_has_ended():
+    *healthy, last = frames(events.healthy("responses"))
+    for chunks, is_garbled in ([last, b"data: [DONE]\n\n"], False), ([b"data: [DONE]\n\n", last], True):
+        stream = new_filter("responses")
+        assert stream.feed(b"".join(healthy + chunks)) == b"".join(healthy + chunks)
+        assert stream.garbled is is_garbled

@@ -93,7 +93,7 @@ class FrameFilter:
             self._finish()
             return b"" if events.over else frame
         if (event := parse(data)) is None:
-            self.garbled = True
+            self.garbled |= not events.reply.has_ended  # Gateways add chat's last frame to other protocols.
             return frame
         try:
             if (sent := events.take(event, found)) is not None:
