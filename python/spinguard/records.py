@@ -136,5 +136,12 @@ class Recorder:
             file.write("".join(line + "\n" for line in lines).encode())
 
 
+def log_to_stderr() -> None:
+    """For a server's own process: show the records that go to the log, as bare lines of JSON."""
+    _logger.addHandler(logging.StreamHandler())
+    _logger.setLevel(logging.INFO)
+    _logger.propagate = False
+
+
 def _clipped(name: object) -> str | None:
     return name[:MAX_NAME] if isinstance(name, str) else None

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Final
 
+from ... import records
 from ..._extras import require
 from .app import Proxy
 
@@ -77,10 +78,7 @@ def run(proxy: Proxy, listener: socket.socket, drain_seconds: float, ready: Call
 
 def _configure_logging() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    records = logging.getLogger("spinguard.records")  # They stay bare lines of JSON.
-    records.addHandler(logging.StreamHandler())
-    records.setLevel(logging.INFO)
-    records.propagate = False
+    records.log_to_stderr()
     # A response that upstream broke off is left unfinished on purpose, and has been logged with its cause.
     logging.getLogger("uvicorn.error").addFilter(lambda line: "without completing response" not in str(line.msg))
 
