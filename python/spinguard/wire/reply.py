@@ -251,6 +251,8 @@ class Reply:
             self._open_calls = {held: call for held, call in self._open_calls.items() if held.choice != end.choice}
             if len(self.ends) < MAX_GUARDS or end.choice in self.ends:
                 self.ends[end.choice] = self.ends.get(end.choice) or end
+            if end.choice == 0:  # An agent's stream goes on with other replies, whose calls follow results.
+                self._check_call = None
         elif self._open_calls.pop(Channel("tool", end.choice, end.call), None):
             self._check_latest_call()
 
