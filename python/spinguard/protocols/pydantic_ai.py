@@ -30,13 +30,13 @@ class PydanticAI(Format):
         if kind == "part_delta":
             delta = field(event, "delta")
             if channel := _PROSE.get(string(delta, "part_delta_kind")):
-                return [Text(channel, string(delta, "content_delta"))]
+                return [Text(channel, string(delta, "content_delta") or _raw_thought(delta))]
             arguments = json_text(field(delta, "args_delta"))
             return [Text(Channel("tool", 0, index), arguments)] if arguments else []
         if kind == "part_start":
             part = field(event, "part")
             if channel := _PROSE.get(string(part, "part_kind")):
-                return [Text(channel, string(part, "content"))]
+                return [Text(channel, string(part, "content") or _raw_thought(part))]
             if string(part, "part_kind") in _CALLS:
                 names = string(part, "tool_call_id"), string(part, "tool_name")
                 return [Text(Channel("tool", 0, index), json_text(field(part, "args")), *names)]
@@ -101,6 +101,12 @@ class PydanticAIHistory(History):
             yield Part("text", content, (*path, "content"))
         else:
             yield Part("other", part, path, seal="fixed")
+
+
+def _raw_thought(node: object) -> str:
+    """The reasoning of open models on the Responses API. A delta holds a function that adds its piece."""
+    details = field(node, "provider_details")
+    return "".join(array(details(None) if callable(details) else details, "raw_content"))
 
 
 def _media(item: object, path: Path) -> Part:

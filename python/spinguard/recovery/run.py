@@ -166,7 +166,7 @@ class Run:
         elif not self.revision.as_note and self._last_role() == "tool":
             self._revise(as_note=True)
         else:
-            raise self._error("the server refused the retry")
+            raise self.error("the server refused the retry")
 
     def on_error(self, error: Exception) -> bool:
         """An SDK raised before the reply's first item. If a change may be why, do as `on_refusal` and return True."""
@@ -193,7 +193,7 @@ class Run:
                 failure = error
         action = self.supervisor.on_compacted(ok=failure is None)
         if not isinstance(action, Steer):
-            raise self._error(_reason(action)) from failure
+            raise self.error(_reason(action)) from failure
         self._standing = (Correction(action.message),)
         self._steer(action, self._standing)
 
@@ -254,7 +254,7 @@ class Run:
             corrections = self.revision.corrections if correction.reply else self._standing
             self._steer(action, (*corrections, correction))
         elif not isinstance(action, Compact):
-            raise self._error(_reason(action))
+            raise self.error(_reason(action))
         elif not (self._summarizes and may_wait):
             self.on_summary("")
         return action
@@ -281,7 +281,8 @@ class Run:
     def _detections(self) -> tuple[Detection, ...]:
         return tuple(loop.detection for loop in self._loops)
 
-    def _error(self, reason: str) -> LoopError:
+    def error(self, reason: str) -> LoopError:
+        """The error for giving up after the loops so far."""
         loop = self._loops[-1]
         return LoopError(self._detections(), self._looped.before_repeats(loop), loop.channel.kind, reason)
 

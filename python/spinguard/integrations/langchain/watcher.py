@@ -1,0 +1,112 @@
+"""Showing a `ModelCall` the stream of a LangChain model, and closing that stream at a loop.
+
+A callback sees the chunks of any model. That is too little for those built on the SDKs of OpenAI and Anthropic: they
+drop the reasoning of other servers, and leave an async response open until the garbage collector finds it. So a copy
+of such a model gets a copy of its SDK client, which shows each event as the server sent it. An error from
+there makes the SDK close its response.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableBinding
+from langchain_core.tracers.context import register_configure_hook
+
+from ... import faults
+from ...recovery.agent import ModelCall, streams_alike
+
+# Where ChatOpenAI and ChatAnthropic keep a client, and where the first keeps that client's chat completions.
+_CLIENTS = {"root_client": "client", "root_async_client": "async_client", "_client": "", "_async_client": ""}
+
+_current: ContextVar[Any] = ContextVar("spinguard", default=None)
+register_configure_hook(_current, inheritable=False)
+
+
+class LoopStopped(Exception):
+    """Ends one attempt. Traces show it as that attempt's error."""
+
+
+class _Watcher(BaseCallbackHandler):
+    raise_error = run_inline = True
+
+    def __init__(self, call: ModelCall) -> None:
+        self._call = call
+        self._response: Any = None
+        """The HTTP response whose events a tapped client shows. Its chunks need no second reading."""
+
+    def on_chat_model_start(self, *arguments: Any, **options: Any) -> None:
+        if self._call.is_stopped:  # A retry or a fallback of LangChain's own has taken the stop for a failure.
+            raise LoopStopped
+        self._response = None
+        self._call.restart()
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **options: Any) -> None:
+        self.on_stream_event(getattr(chunk, "message", token))
+
+    def on_stream_event(self, event: Any, **options: Any) -> None:
+        if self._response is None and self._call.stops(event):
+            raise LoopStopped
+
+    def tapped(self, model: Any) -> Any:
+        if isinstance(model, RunnableBinding):
+            return model.model_copy(update={"bound": self.tapped(model.bound)})
+        changes: dict[str, Any] = {}
+        for name, completions in _CLIENTS.items():
+            client: Any = getattr(model, name, None)
+            if hasattr(client, "_process_response_data"):
+                changes[name] = self._tapped_client(client)
+                if completions and getattr(model, completions) is client.chat.completions:
+                    changes[completions] = changes[name].chat.completions
+        if changes and self._call.prefers_stream and getattr(model, "stream_usage", False) is None:
+            changes["stream_usage"] = True  # A whole reply would have had it.
+        return model.model_copy(update=changes) if changes else model
+
+    def _tapped_client(self, client: Any) -> Any:
+        def process(*, data: Any, response: Any, **options: Any) -> Any:
+            if response is self._response or "event-stream" in response.headers.get("content-type", ""):
+                self._response = response
+                if self._call.stops(data):
+                    raise LoopStopped
+            return client._process_response_data(data=data, response=response, **options)
+
+        tapped = client.copy()
+        tapped._process_response_data = process
+        return tapped
+
+
+class _StreamingWatcher(_Watcher):
+    """LangChain streams a reply for a handler with these two methods, unless the model has streaming switched off."""
+
+    def tap_output_iter(self, run_id: object, output: Any) -> Any:
+        return output
+
+    tap_output_aiter = tap_output_iter
+
+
+@contextmanager
+def watched(model: Any, call: ModelCall) -> Iterator[Any]:
+    """The model to invoke within the block."""
+    call.prefers_stream &= _can_stream(model)
+    watcher = (_StreamingWatcher if call.prefers_stream else _Watcher)(call)
+    try:
+        model = watcher.tapped(model)
+    except Exception:
+        faults.report("a model is watched through its callbacks alone")
+    token = _current.set(watcher)
+    try:
+        yield model
+    finally:
+        _current.reset(token)
+
+
+def _can_stream(model: Any) -> bool:
+    """The stream of LangChain's fake models, which its users test with, lacks their tool calls."""
+    model = model.bound if isinstance(model, RunnableBinding) else model
+    is_fake = any(kind.__module__.endswith(".fake_chat_models") for kind in type(model).__mro__)
+    return not isinstance(model, BaseChatModel) or (streams_alike(model, "_generate", "_stream") and not is_fake)
