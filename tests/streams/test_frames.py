@@ -229,3 +229,9 @@ def test_a_gateways_last_frame_does_not_garble_a_reply_that_has_ended():
         stream = new_filter("responses")
         assert stream.feed(b"".join(healthy + chunks)) == b"".join(healthy + chunks)
         assert stream.garbled is is_garbled
+
+
+def test_a_cut_call_on_responses_has_its_code_where_each_client_looks():
+    output = run("responses", frames(events.looping("responses", "tool")))
+    (error,) = (event for event in parse(output) if event["type"] == "error")
+    assert error["code"] == error["error"]["code"] == "invalid_prompt"

@@ -99,7 +99,10 @@ class ResponsesTranscript(Transcript):
     def error_events(self, error: Json, stop: Stop) -> list[Json]:
         cause = {"code": "invalid_prompt", "message": error["message"]}  # The one code that clients do not retry.
         failed = {**self.whole(), "status": "failed", "error": cause, "usage": _usage(stop.usage or Usage())}
-        return self._numbered([{**error, **cause, "param": None}, {"type": "response.failed", "response": failed}])
+        # The API's reference has these fields on the event, and the API itself under `error`. opencode reads the latter.
+        details = {**cause, "param": None}
+        event = {**error, **details, "error": {**mapping(error, "error"), **details}}
+        return self._numbered([event, {"type": "response.failed", "response": failed}])
 
     def interrupt(self) -> list[Json]:
         self._before, self._earlier_ids = self._next, {string(item, "id") for item in self._items.values()} - {""}
