@@ -5,9 +5,10 @@ set -euo pipefail
 venv="${SPINGUARD_CACHE:-$HOME/.cache/spinguard}/frameworks"
 
 [ -x "$venv/bin/pip" ] || python -m venv "$venv"
-"$venv/bin/pip" install -q langchain==1.7.1 langchain-openai langchain-anthropic openai-agents==0.30.0 \
-  'pydantic-ai-slim[openai,anthropic]==2.85.0' httptools prometheus_client uvicorn uvloop tqdm numpy pytest hypothesis
-"$venv/bin/pip" install -q --no-deps --force-reinstall "${SPINGUARD_WHEEL:?name the wheel to test}"
+"$venv/bin/pip" install -q "${SPINGUARD_WHEEL:?name the wheel to test}[serve,langchain,pydantic-ai,openai-agents]" \
+  langchain==1.7.1 langchain-openai langchain-anthropic 'pydantic-ai-slim[openai,anthropic]==2.85.0' \
+  openai-agents==0.30.0 pytest hypothesis
+"$venv/bin/pip" install -q --no-deps --force-reinstall "$SPINGUARD_WHEEL"
 if [ $# -eq 0 ]; then
   mypy --python-executable "$venv/bin/python" python/spinguard/integrations/{langchain,pydantic_ai.py,openai_agents.py}
   set -- tests/hosts/test_frameworks.py tests/hosts/test_framework_idioms.py

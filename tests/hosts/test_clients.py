@@ -55,7 +55,8 @@ def anthropic_sdk(url, endpoint, folder):
 def litellm_sdk(url, endpoint, folder):
     import litellm
 
-    model, base = ("anthropic/m", url) if endpoint == MESSAGES else ("openai/m", f"{url}/v1")
+    # For a model that it does not know, LiteLLM fakes a Responses stream from a whole reply.
+    model, base = ("anthropic/m", url) if endpoint == MESSAGES else ("openai/gpt-5", f"{url}/v1")
     options = {"model": model, "api_base": base, "api_key": "none", "stream": True}
     if endpoint == RESPONSES:
         return list(litellm.responses(input=PROMPT, **options))[-1].response.status
@@ -140,6 +141,7 @@ def test_a_client_sees_what_the_table_says(upstream, proxy, tmp_path, row, chann
         assert channel == "answer" or "spinguard stopped a loop" in str(error)  # noqa: PT017
         seen = f"raises `{type(error).__name__}`"
     assert (seen, len(upstream.requests)) == (cells[channel == "tool"], 1)
+    assert upstream.requests[0].json()["stream"]
     assert not (tmp_path / "notes.txt").exists()
     upstream.wait_for_hang_up()
 

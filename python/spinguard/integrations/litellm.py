@@ -10,7 +10,7 @@ hook for streams does not see the bytes that a client gets, and cannot ask again
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,9 @@ _OPTIONS = ("settings", *_SWITCHES, "max_request_bytes", "max_event_bytes")
 
 @dataclass
 class _Client:
+    is_served: bool = False
     has_left: bool = False
+    """Before it was served. A server also reports a disconnect after each response."""
 
 
 _client: ContextVar[_Client | None] = ContextVar("spinguard", default=None)
@@ -58,13 +60,17 @@ def _noting_disconnects(app: App) -> App:
     async def noting(scope: Scope, receive: Receive, send: Send) -> None:
         async def listen() -> Message:
             message = await receive()
-            client.has_left |= message["type"] == "http.disconnect"
+            client.has_left |= message["type"] == "http.disconnect" and not client.is_served
             return message
+
+        def forward(message: Message) -> Awaitable[None]:
+            client.is_served = message["type"] == "http.response.body" and not message.get("more_body")
+            return send(message)
 
         client = _Client()
         token = _client.set(client)
         try:
-            await app(scope, listen, send)
+            await app(scope, listen, forward)
         finally:
             _client.reset(token)
 
