@@ -99,7 +99,7 @@ class ResponsesTranscript(Transcript):
     def error_events(self, error: Json, stop: Stop) -> list[Json]:
         cause = {"code": "invalid_prompt", "message": error["message"]}  # The one code that clients do not retry.
         failed = {**self.whole(), "status": "failed", "error": cause, "usage": _usage(stop.usage or Usage())}
-        # The API's reference has these fields on the event, and the API itself under `error`. opencode reads the latter.
+        # Some clients read these fields on the event. opencode reads them under `error`.
         details = {**cause, "param": None}
         event = {**error, **details, "error": {**mapping(error, "error"), **details}}
         return self._numbered([event, {"type": "response.failed", "response": failed}])
