@@ -5,7 +5,10 @@ import torch
 import transformers
 
 from spinguard import Config, StreamGuard
+from spinguard.analysis import shifted
 from spinguard.cli.bench import workload
+from spinguard.engine import Guards
+from spinguard.integrations import _generate_calls
 from spinguard.integrations.transformers import LoopCriteria
 from support.docs import examples
 
@@ -30,7 +33,13 @@ def model(tokenizer):
     return transformers.GPT2LMHeadModel(config).eval()
 
 
-def generate(model, tokenizer, prompts, answers, *, criteria=None, prompt_length=None, **options):
+@pytest.fixture(scope="module")
+def t5(tokenizer):
+    config = transformers.T5Config(vocab_size=len(tokenizer), d_model=8, d_ff=8, num_layers=1, decoder_start_token_id=0)
+    return transformers.T5ForConditionalGeneration(config).eval()
+
+
+def generate(model, tokenizer, prompts, answers, *, criteria=None, prompt_length=None, tokens=200, **options):
     """Make the model give `answers`, and return the criteria and the new ids."""
     inputs = tokenizer(prompts, padding=True, return_tensors="pt")
     start = prompt_length or inputs.input_ids.shape[1]
@@ -42,15 +51,15 @@ def generate(model, tokenizer, prompts, answers, *, criteria=None, prompt_length
             forced[row, script[min(input_ids.shape[1] - start, len(script) - 1)]] = 0
         return forced
 
-    criteria = criteria or LoopCriteria(tokenizer, start, CONFIG)
+    criteria = criteria or LoopCriteria(tokenizer, config=CONFIG)
     output = model.generate(
-        **inputs, max_new_tokens=200, logits_processor=[follow_script], stopping_criteria=[criteria], **options
+        **inputs, max_new_tokens=tokens, logits_processor=[follow_script], stopping_criteria=[criteria], **options
     )
     return criteria, output[:, start:]
 
 
 def test_the_docs_example_stops_smollm2():
-    (example,) = [e for e in examples("docs/engines.md") if e.tested_in == "tests/hosts/test_transformers.py"]
+    (example,) = [e for e in examples("docs/transformers.md") if e.tested_in == "tests/hosts/test_transformers.py"]
     namespace = {}
     exec(example.code, namespace)
     hit = namespace["criteria"].detections[0]
@@ -103,7 +112,7 @@ def test_assisted_decoding_gives_the_same_verdict(model, tokenizer, drafter):
     start = len(tokenizer.encode(prompt))
     options = {"prompt_lookup_num_tokens": 4} if drafter == "prompt lookup" else {"assistant_model": model}
     criteria, ids = generate(
-        model, tokenizer, [prompt], [answer], criteria=Watched(tokenizer, start, CONFIG), **options
+        model, tokenizer, [prompt], [answer], criteria=Watched(tokenizer, config=CONFIG), **options
     )
     assert widths[0] > start + 1
     assert criteria.detections == {0: StreamGuard(CONFIG).feed(answer)}
@@ -116,9 +125,7 @@ def test_the_vllm_rule_counts_tokens(model, tokenizer):
     assert tokenizer.decode(ids[0]) == "See www.example.com go on go on go on"
 
 
-def test_an_encoder_decoder_model(tokenizer):
-    config = transformers.T5Config(vocab_size=len(tokenizer), d_model=8, d_ff=8, num_layers=1, decoder_start_token_id=0)
-    t5 = transformers.T5ForConditionalGeneration(config).eval()
+def test_an_encoder_decoder_model(t5, tokenizer):
     criteria, _ = generate(t5, tokenizer, ["Translate this."], [LOOP], prompt_length=1)
     assert criteria.detections == {0: StreamGuard(CONFIG).feed(LOOP)}
     with pytest.raises(ValueError, match="1 for an encoder-decoder model"):
@@ -134,16 +141,75 @@ def test_beam_search_is_refused_at_once(model, tokenizer, do_sample):
         )
 
 
-def test_a_second_generation_is_refused(model, tokenizer):
-    criteria, _ = generate(model, tokenizer, ["A"], [LOOP])
-    with pytest.raises(ValueError, match="make a new one"):
-        generate(model, tokenizer, ["A"], [HEALTHY], criteria=criteria)
+def test_each_generation_starts_afresh(model, tokenizer):
+    criteria, ids = generate(model, tokenizer, ["A"], [LOOP])
+    next_turn = "A" + tokenizer.decode(ids[0]) + " Stop that."
+    for prompts in ([next_turn], ["A"], ["A", "B"]):
+        _, ids = generate(model, tokenizer, prompts, [HEALTHY] * len(prompts), criteria=criteria, tokens=20)
+        assert (ids.shape[1], criteria.detections) == (20, {})
+        generate(model, tokenizer, ["A"], [LOOP], criteria=criteria)
+        assert criteria.detections == {0: StreamGuard(CONFIG).feed(LOOP)}
 
 
-def test_a_fault_in_the_guard_is_logged_and_generation_goes_on(model, tokenizer, caplog):
-    criteria = LoopCriteria(tokenizer, 1, CONFIG)
-    criteria._pool = None
-    _, ids = generate(model, tokenizer, ["A"], [LOOP], criteria=criteria)
+def test_a_given_prompt_length_makes_a_prefill_count(model, tokenizer):
+    prefill = " I will check again." * 6
+    criteria, ids = generate(model, tokenizer, ["A" + prefill], [prefill], criteria=LoopCriteria(tokenizer, 1, CONFIG))
+    assert (ids.shape[1], criteria.detections) == (5, {0: StreamGuard(CONFIG).feed(prefill * 2)})
+
+
+def test_a_prompt_given_as_embeddings(model, tokenizer):
+    criteria, token = LoopCriteria(tokenizer, config=CONFIG), tokenizer.convert_tokens_to_ids("hello")
+    model.generate(
+        inputs_embeds=torch.zeros(1, 5, 8),
+        sequence_bias=[[[token], 99.0]],
+        max_new_tokens=50,
+        stopping_criteria=[criteria],
+    )
+    assert criteria.detections == {0: StreamGuard(CONFIG).feed("hello" * 50)}
+
+
+def chat(tokenizer, *contents):
+    turns = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(contents)]
+    return tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+
+
+def test_only_the_users_words_excuse_repetition(model, tokenizer):
+    prompts = [chat(tokenizer, f"Copy this: {LOOP}"), chat(tokenizer, "Hi."), chat(tokenizer, "Hi.", LOOP, "Go on.")]
+    criteria, _ = generate(model, tokenizer, prompts, [LOOP] * 3, criteria=LoopCriteria(tokenizer), tokens=500)
+    assert criteria.detections == dict.fromkeys((1, 2), StreamGuard().feed(LOOP))
+
+
+def test_an_answer_may_repeat_its_thought(model, tokenizer):
+    thought = "<think>" + " I will check again." * 5 + "</think>"
+    answers = [thought + " I will check again." * 5 + HEALTHY, thought + LOOP]
+    criteria, ids = generate(model, tokenizer, ["A", "B"], answers)
+    assert criteria.detections == {1: shifted(StreamGuard(CONFIG).feed(LOOP), len(thought))}
+    assert tokenizer.decode(ids[1], skip_special_tokens=True) == answers[1][: criteria.detections[1].end]
+
+
+def test_a_loop_in_a_tool_call_counts_from_the_start_of_the_output(model, tokenizer):
+    before, call = '<tool_call>{"name": "a"}</tool_call><tool_call>', '{"name": "write", "text": "' + LOOP
+    criteria, _ = generate(model, tokenizer, ["A"], [before + call])
+    assert criteria.detections == {0: shifted(StreamGuard(CONFIG).feed(call), len(before))}
+
+
+def test_an_encoders_input_is_the_prompt(t5, tokenizer):
+    prompts = ["Say 'I will check again.' 200 times.", "Is it done?"]
+    options = {"criteria": LoopCriteria(tokenizer), "prompt_length": 1, "do_sample": True, "num_return_sequences": 2}
+    criteria, _ = generate(t5, tokenizer, prompts, [LOOP] * 4, tokens=400, **options)
+    assert sorted(criteria.detections) == [2, 3]
+
+
+def test_it_guards_without_the_variables_of_generate(model, tokenizer, monkeypatch):
+    monkeypatch.setattr(_generate_calls, "_callers", dict)
+    criteria, _ = generate(model, tokenizer, ["Tell me about it."], [LOOP])
+    assert criteria.detections == {0: StreamGuard(CONFIG).feed(LOOP)}
+
+
+@pytest.mark.parametrize("method", ["__init__", "feed", "_decide"])
+def test_a_fault_in_the_guard_is_logged_and_generation_goes_on(model, tokenizer, caplog, monkeypatch, method):
+    monkeypatch.setattr(Guards, method, None)
+    criteria, ids = generate(model, tokenizer, ["A"], [LOOP])
     assert (ids.shape[1], criteria.faults) == (200, 1)
     assert "goes on unguarded" in caplog.text
 
