@@ -11,7 +11,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(NOT MSVC)
-  add_compile_options(-Wall -Wextra)
+  add_compile_options(-Wall -Wextra -fno-math-errno)  # errno would keep square roots out of vectors.
 endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)

@@ -1,26 +1,27 @@
 """How well each detector tells runaways from healthy output.
 
-    python bench/quality.py CORPUS [--by source kind length] [--detectors NAME...] [--check] [--plot FILE]
+    python bench/quality.py CORPUS [--by source kind length] [--detectors NAME...] [--check]
+    [--cases FILE...] [--plot FILE]
 
 docs/detection.md describes the corpus's format and defines the figures.
 """
 
 import argparse
+import json
 import math
-import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import corpus
 import peers
+from figures import Outcome, figures, table
 from spinguard import Config, StreamGuard
 
-LABELS = ("runaway", "healthy", "grid", "recovered")
+LABELS = (*corpus.RUNAWAY, *corpus.GOOD, "recovered")
 CHUNK = 4
 # What the defaults must reach under --check.
 FLOOR = {"caught": 97.1, "saved": 93.2}
@@ -28,7 +29,7 @@ CEILING = {"false_alarms": 1.9, "delay": 1050, "grid": 4.3}
 
 
 def on_text(config: Config, text: str) -> int | None:
-    """Where a client stops that reads the text in small chunks, so a fuzzy detection's lag counts."""
+    """Where a client stops that reads the text in small chunks, so the lag of the judge's verdict counts."""
     guard = StreamGuard(config)
     if not (guard.feed(text) or guard.finish()):
         return None
@@ -67,58 +68,28 @@ GROUPS: dict[str, Callable[[corpus.Row], str]] = {
     ),
 }
 
-# The label, the row, and the character at which the detector stopped it.
-Outcome = tuple[str, corpus.Row, int | None]
+
+def shortfalls(reached: dict[str, float]) -> list[str]:
+    low = [f"{name} is below {limit}" for name, limit in FLOOR.items() if not reached.get(name, math.nan) >= limit]
+    high = [f"{name} is above {limit}" for name, limit in CEILING.items() if not reached.get(name, math.nan) <= limit]
+    return low + high
 
 
-@dataclass(frozen=True)
-class Figures:
-    caught: float
-    false_alarms: float
-    delay: float
-    saved: float
-    grid: float
-    recovered: float
-    counts: str
-
-    HEADER = "| Caught | False alarms | Delay | Saved | Grids | Recovered | Stopped: runaway, healthy |"
-
-    @classmethod
-    def of(cls, outcomes: list[Outcome]) -> "Figures":
-        stops = {label: [at is not None for kind, _, at in outcomes if kind == label] for label in LABELS}
-        share = {label: statistics.fmean(stopped) if stopped else math.nan for label, stopped in stops.items()}
-        delays, looped, wasted = [], 0, 0
-        for label, row, at in outcomes:
-            if label == "runaway":
-                tail = len(row["text"]) - row["onset"]
-                delays.append(math.inf if at is None else max(0, at - row["onset"]))
-                looped += tail
-                wasted += min(delays[-1], tail)
-        return cls(
-            caught=100 * share["runaway"],
-            false_alarms=10_000 * share["healthy"],
-            delay=statistics.median(delays) if delays else math.nan,
-            saved=100 * (1 - wasted / looped) if looped else math.nan,
-            grid=100 * share["grid"],
-            recovered=100 * share["recovered"],
-            counts=", ".join(f"{sum(stops[label]):,} of {len(stops[label]):,}" for label in LABELS[:2]),
-        )
-
-    def __str__(self) -> str:
-        cells = f"{self.caught:.1f}% | {self.false_alarms:.1f} | {self.delay:,.0f} | {self.saved:.1f}%"
-        return f"| {cells} | {self.grid:.0f}% | {self.recovered:.0f}% | {self.counts} |".replace("nan%", "-").replace(
-            "nan", "-"
-        )
-
-
-def print_table(title: str, figures: dict[str, Figures]) -> None:
-    print(f"\n| {title} {Figures.HEADER}\n{'|---' * 8}|")
-    print(*(f"| {name} {row}" for name, row in figures.items()), sep="\n")
-
-
-def shortfalls(figures: Figures) -> list[str]:
-    low = [f"{name} is below {limit}" for name, limit in FLOOR.items() if not getattr(figures, name) >= limit]
-    return low + [f"{name} is above {limit}" for name, limit in CEILING.items() if not getattr(figures, name) <= limit]
+def case_faults(paths: list[Path]) -> list[str]:
+    """No clean case may be stopped. Every loop must be within 12,000 characters, and nine in ten within 5,000."""
+    rows = [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+    faults, delays = [], []
+    for row in rows:
+        stop = on_text(Config(), row["text"])
+        if row["label"] == "loop":
+            delays.append(math.inf if stop is None else stop - row["onset"])
+        if (stop is not None) if row["label"] == "clean" else not 0 < delays[-1] <= 12_000:
+            faults.append(f"{row['id']} is stopped at {stop}")
+    soon = sum(delay <= 5000 for delay in delays)
+    print(
+        f"\n{len(rows)} cases: {len(faults)} wrong, and {soon} of {len(delays)} loops stopped within 5,000 characters"
+    )
+    return faults + ["too many loops among the cases are stopped late"] * (soon < 0.9 * len(delays))
 
 
 def main() -> None:
@@ -127,12 +98,15 @@ def main() -> None:
     parser.add_argument("--detectors", nargs="+", choices=DETECTORS, default=list(DETECTORS))
     parser.add_argument("--by", nargs="*", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--check", action="store_true", help="run only the defaults, and fail if they have got worse")
+    parser.add_argument("--cases", nargs="+", type=Path, default=[], help="JSON Lines of loops and clean texts")
     parser.add_argument("--plot", type=Path, help="draw caught against false alarms")
     args = parser.parse_args()
 
-    present = [label for label in LABELS if (args.corpus / f"{label}.jsonl.xz").exists()]
+    present = [label for label in LABELS if corpus.path(args.corpus, label).exists()]
     if not present:
-        parser.error(f"{args.corpus} holds none of {', '.join(f'{label}.jsonl.xz' for label in LABELS)}")
+        parser.error(
+            f"{args.corpus} holds none of {', '.join(corpus.path(args.corpus, label).name for label in LABELS)}"
+        )
     rows = [(label, row) for label in present for row in corpus.rows(args.corpus, label)]
     names = ["normal"] if args.check else args.detectors
     if "exllamav3" in names:
@@ -141,19 +115,23 @@ def main() -> None:
     with ProcessPoolExecutor() as workers:
         for name in names:
             stops = workers.map(DETECTORS[name], (row["text"] for _, row in rows), chunksize=200)
-            outcomes = [(label, row, at) for (label, row), at in zip(rows, stops, strict=True)]
-            totals[name] = Figures.of(outcomes)
+            outcomes = [
+                Outcome(label, len(row["text"]), row.get("onset"), math.inf if at is None else at)
+                for (label, row), at in zip(rows, stops, strict=True)
+            ]
+            totals[name] = figures(outcomes)
             for group in args.by:
                 parts = defaultdict(list)
-                for outcome in outcomes:
-                    parts[GROUPS[group](outcome[1])].append(outcome)
-                print_table(f"{name}, by {group}", {key: Figures.of(part) for key, part in sorted(parts.items())})
-    print_table("Detector", totals)
+                for (_, row), outcome in zip(rows, outcomes, strict=True):
+                    parts[GROUPS[group](row)].append(outcome)
+                print(table(f"{name}, by {group}", {key: figures(part) for key, part in sorted(parts.items())}))
+    print(table("Detector", totals))
     if args.plot:
         import plots
 
-        plots.quality({name: (row.false_alarms, row.caught) for name, row in totals.items()}, args.plot)
-    if args.check and (faults := shortfalls(totals["normal"])):
+        plots.quality({name: (row["healthy"], row["runaway"]) for name, row in totals.items()}, args.plot)
+    faults = case_faults(args.cases) if args.cases else []
+    if args.check and (faults := shortfalls(totals["normal"]) + faults):
         sys.exit(f"The defaults have got worse: {'; '.join(faults)}")
 
 

@@ -1,38 +1,43 @@
 #include "config.hpp"
 
+#include <algorithm>
+
 namespace spinguard {
 namespace {
 
-// For the sensitivities low, normal and high. bench/quality.py measures them.
+// For the sensitivities low, normal and high. bench/train.py and bench/quality.py measure them.
 // clang-format off
 constexpr std::array<Thresholds, 3> kTextThresholds{{
-    // run  third_copy  flood  filler   grid  variation  recycled  grace  blanks
-    { 1800,        450,  3000,   4000, 16000,      5000,     4000,   120,   3000},
-    { 1000,        125,  1800,   3400, 12000,      3500,     1900,   120,   2000},
-    {  400,         20,   600,    600,  8000,      2500,     1500,   120,   1000},
+    // run  third_copy  flood  filler   grid  record  evidence  doubt
+    { 1800,        450,  3000,   4000, 16000,   8000,     2304,   512},
+    {  940,        125,  1800,   3400, 12000,   4500,     1536,   128},
+    {  400,         20,   600,    600,  8000,   1500,     1024,  -256},
 }};
-// Raw ids have no sentences and no whitespace, so three of the thresholds are never asked.
+// Raw ids have no sentences and no records, so those two are never asked.
 constexpr std::array<Thresholds, 3> kTokenThresholds{{
-    {  700,        150,  1500,      0, 16000,         0,     3500,    50,      1},
-    {  400,         50,   900,      0, 12000,         0,     1800,    50,      1},
-    {  150,         10,   400,      0,  8000,         0,     1600,    50,      1},
+    {  700,        150,  1500,      0, 16000,      0,     1024,   128},
+    {  400,         50,   900,      0, 12000,      0,      512,     0},
+    {  150,         10,   400,      0,  8000,      0,      256,  -256},
 }};
 // clang-format on
+
+// Lists of similar things restate themselves too, and the literal rule has nothing but length to tell them apart by.
+constexpr std::array<Offset, 3> kLiteralSpans{5000, 3500, 2500};
 
 }  // namespace
 
 Thresholds thresholds_of(const Config& config, Alphabet alphabet) {
-    const auto& table = alphabet == Alphabet::text ? kTextThresholds : kTokenThresholds;
-    Thresholds thresholds = table.at(static_cast<std::size_t>(config.sensitivity));
-    if (config.min_span) {
-        const Offset usual = thresholds.run;
-        for (Offset* price :
-             {&thresholds.run, &thresholds.third_copy, &thresholds.flood, &thresholds.filler, &thresholds.grid}) {
-            *price = *price * *config.min_span / usual;
-        }
+    const auto level = static_cast<std::size_t>(config.sensitivity);
+    Thresholds chosen = (alphabet == Alphabet::text ? kTextThresholds : kTokenThresholds).at(level);
+    const Offset usual = chosen.run;
+    for (Offset* length :
+         {&chosen.run, &chosen.third_copy, &chosen.flood, &chosen.filler, &chosen.grid, &chosen.record}) {
+        *length = *length * config.min_span.value_or(usual) / usual;
+        *length = std::min(*length, config.max_span.value_or(*length));
     }
-    thresholds.variation = config.variation_span.value_or(thresholds.variation);
-    return thresholds;
+    chosen.variation_evidence = std::clamp<Offset>(config.variation_span.value_or(chosen.evidence), 1, chosen.evidence);
+    chosen.literal = config.variation_span.value_or(kLiteralSpans.at(level));
+    return chosen;
 }
 
 }  // namespace spinguard

@@ -15,9 +15,8 @@ namespace spinguard {
 enum class Sensitivity : std::uint8_t { low, normal, high };
 constexpr std::array<std::string_view, 3> kSensitivityNames{"low", "normal", "high"};
 
-// The most short segments that the variation signal remembers.
+// The most short segments that are remembered.
 constexpr Offset kMaxVariationWindow = 20;
-constexpr Offset kUsualVariationWindow = 8;
 
 // docs/api.md gives the meaning of each field. An empty one follows `sensitivity`.
 struct Config {
@@ -30,12 +29,13 @@ struct Config {
     Offset max_unit = 4096;
     Offset min_repeats = 2;
     std::optional<Offset> min_span;
+    std::optional<Offset> max_span;
     bool ignore_blank = false;
     std::u32string ignore_chars;
 
     bool variation = true;
     double variation_overlap = 0.5;
-    Offset variation_window = kUsualVariationWindow;
+    Offset variation_window = 8;
     double variation_share = 0;
     std::optional<Offset> variation_span;
     bool variation_literal = false;
@@ -64,6 +64,7 @@ void for_each_field(const Visit& visit) {
     visit("max_unit", &Config::max_unit, Range<Offset>{1, kMaxCount});
     visit("min_repeats", &Config::min_repeats, Range<Offset>{2, kMaxCount});
     visit("min_span", &Config::min_span, kSpan);
+    visit("max_span", &Config::max_span, kSpan);
     visit("ignore_blank", &Config::ignore_blank);
     visit("ignore_chars", &Config::ignore_chars, Range<std::size_t>{0, 64});
     visit("variation", &Config::variation);
@@ -89,14 +90,16 @@ struct Thresholds {
     Offset filler;
     // The shortest run of long rows without words. Grids and matrices are such runs.
     Offset grid;
-    // Text in segments that restate recent ones.
-    Offset variation;
-    // Text that has been seen before.
-    Offset recycled;
-    // A streak of such text counts only past this length. Tables and boilerplate have something new in every record.
-    Offset grace;
-    // Nothing but whitespace, however it is mixed.
-    Offset blanks;
+    // The shortest run of well-formed records. Blank forms and identical line items are such runs.
+    Offset record;
+    // The judge's evidence. Each window adds what its score has over `doubt`, and its length at most.
+    Offset evidence;
+    // A score, in 256ths of the log-odds that the stream has run away.
+    Offset doubt;
+    // The evidence for a variation, which `variation_span` can lower.
+    Offset variation_evidence = evidence;
+    // Text in segments that restate recent ones, taken literally.
+    Offset literal = 0;
 };
 
 Thresholds thresholds_of(const Config& config, Alphabet alphabet);

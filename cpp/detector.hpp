@@ -1,19 +1,17 @@
-// Runs the three signals over one stream of symbols. Each signal is a function of the symbols alone, so the verdict
-// does not depend on how they are cut into blocks.
+// Runs the signals over one stream of symbols. Each signal is a function of the symbols alone, so the verdict does not
+// depend on how they are cut into blocks.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <utility>
 
 #include "detection.hpp"
 #include "rules.hpp"
+#include "signals/judge.hpp"
+#include "signals/literal.hpp"
 #include "signals/periodic.hpp"
-#include "signals/recycled.hpp"
-#include "signals/variation.hpp"
-#include "text/block.hpp"
+#include "signals/signal.hpp"
 #include "text/history.hpp"
 
 namespace spinguard {
@@ -23,9 +21,9 @@ public:
     // `memory` has History::bytes_for(rules.history) bytes. It and `rules` outlive the detector.
     Detector(const Rules& rules, std::uint8_t* memory, unsigned phase);
 
-    // Takes 1 to room() symbols, and returns the detections that end among them. It reads kBlock symbols of the
-    // buffer, whatever their number. A detection does not stop the detector: a loop that goes on is reported again and
-    // again, with the same start, so a caller may overrule a detection and read on.
+    // Takes 1 to room() symbols, and returns the detections that end among them. A detection does not stop the
+    // detector: a loop that goes on is reported again and again, with the same start, so a caller may overrule a
+    // detection and read on.
     Detections consume(std::span<const Symbol> symbols);
     Detections finish();
 
@@ -35,26 +33,30 @@ public:
     [[nodiscard]] std::size_t room() const {
         return (static_cast<std::size_t>(periodic_.due() - position_ - 1) % kBlock) + 1;
     }
-    [[nodiscard]] std::size_t heap_bytes() const { return periodic_.heap_bytes(); }
+    [[nodiscard]] std::size_t heap_bytes() const;
 
     // Ask for the memory that the next block needs. The second step reads what the first has fetched.
     void prefetch_state() const;
     void prefetch_tables() const;
 
 private:
-    // Adds the block to the history, and returns what the fuzzy signals find in it.
-    std::optional<std::pair<Kind, Extent>> read(std::span<const Symbol> symbols);
-    [[nodiscard]] Detection describe(Periodic::Run run) const;
-    [[nodiscard]] Detection describe(Kind kind, Extent extent) const;
+    // The one list of the signals.
+    template <class Self, class Visit>
+    static void for_each_signal(Self& self, const Visit& visit) {
+        visit(self.periodic_);
+        visit(self.literal_);
+        visit(self.judge_);
+    }
+
+    void complete(Detections& found) const;
     void add_to_sample(std::u32string& sample, Offset age) const;
 
     const Rules& rules_;
     Offset position_ = 0;
     History history_;
     Periodic periodic_;
-    BlockReader reader_;
-    Variation variation_;
-    Recycled recycled_;
+    Literal literal_;
+    Judge judge_;
 };
 
 }  // namespace spinguard

@@ -7,7 +7,6 @@
 #include <string>
 
 #include "detection.hpp"
-#include "text/block.hpp"
 
 namespace spinguard {
 namespace {
@@ -15,7 +14,7 @@ namespace {
 // A longer probe leaves fewer candidates to remember, and takes that much from the interval.
 constexpr Offset kMaxProbe = 128;
 
-// History beyond the longest unit buys sleep. It grows with the unit, so the cost per symbol does not.
+// History beyond the longest unit buys longer intervals. It grows with the unit, so the cost per symbol does not.
 Offset longest_interval(const Config& config) { return std::max<Offset>(448, config.max_unit / 10); }
 
 Band plan_band(const Rules& rules, Offset first, Offset last) {
@@ -30,7 +29,7 @@ Band plan_band(const Rules& rules, Offset first, Offset last) {
             .interval = std::min(matches - probe + 1, longest_interval(rules.config))};
 }
 
-// Bands double in width. Neighbours that would wake about as often become one.
+// Bands double in width. Neighbours that would be scanned about as often become one.
 std::vector<Band> plan_bands(const Rules& rules) {
     std::vector<Band> bands;
     for (Offset first = rules.config.min_unit; first <= rules.config.max_unit; first *= 2) {

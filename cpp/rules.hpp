@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <vector>
 
 #include "config.hpp"
@@ -11,7 +12,10 @@ namespace spinguard {
 // How many symbols before the end of a detection are compared with the prompt: enough for a few long records.
 constexpr Offset kRecentOutput = 4096;
 
-// Periods that are looked at together. A look notes the periods whose last `probe` symbols match; no other period of
+// The most symbols that the signals read at once. A guard gathers that many, so a verdict can be that late.
+constexpr std::size_t kBlock = 64;
+
+// Periods that are scanned together. A scan notes the periods whose last `probe` symbols match; no other period of
 // the band can fire within the next `interval` symbols.
 struct Band {
     Offset first;
@@ -23,7 +27,7 @@ struct Band {
 struct Rules {
     Rules(const Config& config, Alphabet alphabet);
 
-    // The length at which a run of this period fires if its unit has the lowest price.
+    // The length at which a run of this period fires if its unit needs the shortest run.
     [[nodiscard]] Offset least_run(Offset period) const {
         return std::max({config.min_repeats * period, (2 * period) + thresholds.third_copy, thresholds.run});
     }

@@ -26,6 +26,7 @@ void bind_guard(const py::module_& module);
 void bind_pool(const py::module_& module);
 void bind_analysis(py::module_& module);
 void bind_tools(const py::module_& module);
+void bind_measurements(py::module_& module);
 void bind_pattern(const py::module_& module);
 
 // The arguments `config` and `vocabulary`, each of which may be None.

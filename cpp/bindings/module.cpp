@@ -38,6 +38,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
     bindings::bind_pool(module);
     bindings::bind_analysis(module);
     bindings::bind_tools(module);
+    bindings::bind_measurements(module);
     bindings::bind_pattern(module);
     module.def("vector_paths", &simd::paths, "The vector paths that this CPU can run, narrowest first.");
     module.def("use_vector_path", &simd::use, pybind11::arg("name"), "Switch the process to a vector path, for tests.");

@@ -1,76 +1,150 @@
-// Whether a segment that looks like its neighbours still brings something new: a word, or data.
+// Small memories that tell how much of a window is new. They take O(1) a symbol and forget by themselves.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <span>
+
+#include "../support/bits.hpp"
+#include "../text/window.hpp"
+#include "shingles.hpp"
 
 namespace spinguard {
 
-// The hashes met lately. It forgets them all at once when it gets so full that new ones would pass for old.
-class Familiar {
+// For each hash, the window in which it was last met. Hashes that share a slot pass for one another, so some new text
+// is taken for old, but repeated text is never taken for new.
+template <unsigned kBits>
+class Recency {
 public:
-    // Returns how many of the hashes are new.
-    unsigned add(std::span<const std::uint16_t> hashes) {
-        unsigned added = 0;
-        for (const std::uint16_t hash : hashes) {
-            const std::size_t bit = hash / (0x10000 / kBits);
-            std::uint64_t& word = words_[bit / 64];
-            added += static_cast<unsigned>(~word >> (bit % 64)) & 1U;
-            word |= std::uint64_t{1} << (bit % 64);
+    // How many windows ago each hash was last met, modulo 256. It is 0 for one met earlier in this window.
+    PerPosition<std::uint8_t> ages(const std::uint16_t* hashes) {
+        PerPosition<std::uint16_t> slots;  // Filled right here.
+        for (int i = 0; i < Window::kSize; ++i) {
+            slots[i] = static_cast<std::uint16_t>(hashes[i] >> (16 - kBits));
         }
-        return added;
-    }
-
-    // Takes the number of new hashes since the last call.
-    void age(unsigned added) {
-        count_ += added;
-        if (count_ > kFull) {
-            *this = {};
+        const std::uint8_t now = ++now_;
+        PerPosition<std::uint8_t> ages;  // Filled right here.
+#pragma GCC unroll 8
+        for (int i = 0; i < Window::kSize; ++i) {
+            std::uint8_t& met = met_[slots[i]];
+            ages[i] = met;
+            met = now;
         }
+        for (std::uint8_t& age : ages) {
+            age = static_cast<std::uint8_t>(now - age);
+        }
+        return ages;
     }
 
 private:
-    static constexpr std::size_t kBits = 8192;
-    static constexpr std::size_t kFull = kBits * 3 / 10;
-
-    std::size_t count_ = 0;
-    std::array<std::uint64_t, kBits / 64> words_{};
+    // So that a slot which was never written is older than any age that is asked for.
+    std::uint8_t now_ = 128;
+    std::array<std::uint8_t, std::size_t{1} << kBits> met_{};
 };
 
-// The first numbers of a segment, each as its last digits at four bits a digit, which keeps their order.
-class Numbers {
+// How often each hash was met. A bucket keeps its two latest hashes, so a hash is forgotten after about as many others
+// as the table has entries.
+template <unsigned kBucketBits>
+class Tally {
 public:
-    using Values = std::array<std::uint32_t, 8>;
+    static constexpr unsigned kMost = 7;
 
-    // `continues` says whether the digit belongs to the number before it.
-    void add_digit(std::uint8_t digit, bool continues) {
-        count_ += continues && count_ > 0 ? 0 : 1;
-        hash_ = (hash_ * 31) + digit;
-        if (count_ <= values_.size()) {
-            values_[count_ - 1] = (values_[count_ - 1] << 4U) | (digit & 0xFU);
-        }
-    }
-
-    [[nodiscard]] bool empty() const { return count_ == 0; }
-    [[nodiscard]] const Values& values() const { return values_; }
-    // Of all the digits.
-    [[nodiscard]] std::uint32_t hash() const { return hash_; }
-
-    // Bit n says whether number n is smaller than it was.
-    [[nodiscard]] unsigned fallen_since(const Values& before) const {
-        unsigned fallen = 0;
-        for (std::size_t i = 0; i < values_.size(); ++i) {
-            fallen |= unsigned{i < count_ && values_[i] < before[i]} << i;
-        }
-        return fallen;
+    // Returns how often the hash was met before, up to kMost, and notes it.
+    unsigned count(std::uint64_t hash) {
+        Bucket& bucket = table_[hash >> (64 - kBucketBits)];
+        const auto [newer, older] = bucket;
+        const auto tag = static_cast<std::uint16_t>((hash >> 32U) & ~std::uint64_t{kMost});
+        // An entry with this tag leaves only its count. Masks stand for branches, which could not be predicted.
+        const unsigned in_newer = newer ^ tag;
+        const unsigned least = std::min<unsigned>(in_newer, older ^ tag);
+        const unsigned met = least & -unsigned{least <= kMost};
+        bucket = {static_cast<std::uint16_t>(tag | (met + unsigned{met < kMost})),
+                  static_cast<std::uint16_t>(newer ^ ((newer ^ older) & -unsigned{in_newer <= kMost}))};
+        return met;
     }
 
 private:
-    std::uint32_t count_ = 0;
-    std::uint32_t hash_ = 0;
-    Values values_{};
+    // Each entry is a tag, with its count in the low bits.
+    using Bucket = std::array<std::uint16_t, 2>;
+    std::array<Bucket, std::size_t{1} << kBucketBits> table_{};
+};
+
+// How often a window's samples were met before.
+struct Novelty {
+    void add(unsigned met) {
+        ++samples;
+        unseen += int{met == 0};
+        under_twice += int{met < 2};
+        under_four_times += int{met < 4};
+        under_seven_times += int{met < 7};
+    }
+    // On the scale of a window.
+    [[nodiscard]] int share(int count) const { return count * Window::kSize / std::max(1, samples); }
+
+    int samples = 0;
+    int unseen = 0;
+    int under_twice = 0;
+    int under_four_times = 0;
+    int under_seven_times = 0;
+};
+
+// Reaches back much further than Recency, because it keeps only samples. The text at a position decides whether it is
+// sampled, so every copy yields the same samples.
+class Samples {
+public:
+    struct Counts {
+        // 16 symbols, digits and all. Any text with a fixed wording repeats these.
+        Novelty passages;
+        int unseen_passages_without_digit = 0;
+        // 48 symbols, digits and all. They repeat where what is said repeats.
+        Novelty lines;
+        // 48 symbols, with all digits alike. They repeat where only numbers change.
+        Novelty templates;
+    };
+
+    Counts read(const Window& window, const Shingles& shingles) {
+        const std::uint8_t* const bytes = window.bytes();
+        const std::uint16_t* const phrases = shingles.phrases();
+        const auto is_sampled = [](unsigned hash, unsigned every) {
+            return static_cast<std::uint16_t>(hash) < 0x10000 / every;
+        };
+        const auto with_digits = [&](int i) { return phrases[i] + (0x3D4DU * bytes[i]) + (0x8B65U * bytes[i - 1]); };
+        Counts counts;
+        visit_positions([&](int i) { return is_sampled(with_digits(i), kPassageEvery); },
+                        [&](int i) {
+                            const unsigned met = passages_.count(hash_ending<2>(bytes + i));
+                            const auto digits = digits_in(word_at(bytes + i - 7)) | digits_in(word_at(bytes + i - 15));
+                            counts.passages.add(met);
+                            counts.unseen_passages_without_digit += int{met == 0} & int{digits == 0};
+                        });
+        visit_positions([&](int i) { return is_sampled(with_digits(i), kLineEvery); },
+                        [&](int i) { counts.lines.add(lines_.count(hash_ending<6>(bytes + i))); });
+        visit_positions([&](int i) { return is_sampled(phrases[i], kLineEvery); },
+                        [&](int i) { counts.templates.add(templates_.count(hash_ending<6>(shingles.folded() + i))); });
+        return counts;
+    }
+
+private:
+    // In symbols, on average. With a table's size, it sets how long a loop can be and still be seen: about 8,000
+    // symbols for passages, 16,000 for lines, and 4,000 for templates.
+    static constexpr unsigned kPassageEvery = 16;
+    static constexpr unsigned kLineEvery = 32;
+
+    // The hash of the 8 * kWords bytes that end at `last`.
+    template <int kWords>
+    static std::uint64_t hash_ending(const std::uint8_t* last) {
+        std::uint64_t hash = 0;
+        for (int word = kWords; word > 0; --word) {
+            hash = (std::rotl(hash, 32) + word_at(last + 1 - (8 * word))) * 0xBF58476D1CE4E5B9ULL;
+        }
+        return mix(hash);
+    }
+
+    Tally<9> passages_;
+    Tally<9> lines_;
+    Tally<7> templates_;
 };
 
 }  // namespace spinguard

@@ -129,18 +129,32 @@ Periodic::Periodic(const Rules& rules, unsigned phase)
     }
 }
 
-std::optional<Periodic::Run> Periodic::scan(const History& history) {
-    std::optional<Run> fired;
+bool Periodic::is_following_a_run(const History& history, const Rules& rules) {
+    const Band all{.first = rules.config.min_unit, .last = rules.config.max_unit, .probe = kSettled, .interval = 0};
+    RequiredLength required(rules, history);
+    for (Candidates candidates(all, history); rules.config.periodic && candidates.advance();) {
+        if (candidates.matches() >= candidates.period() && required.of(candidates.period()) < RequiredLength::kNever) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void Periodic::scan(const History& history, Detections& found) {
     Offset next = RequiredLength::kNever;
     for (std::size_t i = 0; i < watches_.size(); ++i) {
         if (watches_[i].due == due_) {
-            const auto run = scan_band(rules_.bands[i], watches_[i], history);
-            fired = run ? run : fired;
+            if (const auto run = scan_band(rules_.bands[i], watches_[i], history)) {
+                found.push_back({.kind = Kind::periodic,
+                                 .start = due_ - run->length,
+                                 .end = due_,
+                                 .period = run->period,
+                                 .repeats = run->length / run->period});
+            }
         }
         next = std::min(next, watches_[i].due);
     }
     due_ = next;
-    return fired;
 }
 
 std::optional<Periodic::Run> Periodic::scan_band(const Band& band, Watch& watch, const History& history) {

@@ -12,6 +12,7 @@
 
 #include "../rules.hpp"
 #include "../text/history.hpp"
+#include "signal.hpp"
 
 namespace spinguard {
 
@@ -25,15 +26,27 @@ public:
     // After a run has fired, none does for this many symbols. It bounds the work on a loop that is read to its end.
     static constexpr Offset kPause = 256;
 
+    // In symbols. A flood that is broken off more often than this is no matter for this signal.
+    static constexpr Offset kSettled = 512;
+
     // The first intervals are cut short by `phase` parts in kPhases, so that streams that start together scan apart.
     static constexpr unsigned kPhases = 64;
     Periodic(const Rules& rules, unsigned phase);
 
-    // The stream length at which `scan` must be called next.
+    // The stream's length at the next scan. A block must not reach past it.
     [[nodiscard]] Offset due() const { return due_; }
 
-    // Returns the run with the smallest period among those that fire now.
-    std::optional<Run> scan(const History& history);
+    // Of the runs that fire at once, it reports the one with the smallest period.
+    void read(const Block& block, Detections& found) {
+        if (block.end == due_) {
+            scan(block.history, found);
+        }
+    }
+    void finish(Offset /*end*/, Detections& /*found*/) {}
+
+    // Whether the history ends in a run that will fire if it goes on, of two copies or more and with at least kSettled
+    // symbols after the first. O(max_unit).
+    static bool is_following_a_run(const History& history, const Rules& rules);
 
     [[nodiscard]] std::size_t heap_bytes() const;
 
@@ -56,6 +69,7 @@ private:
 
     static void remember(std::vector<Series>& live, Offset period, Offset matches);
     static Offset recall(const std::vector<Series>& live, Offset period);
+    void scan(const History& history, Detections& found);
     std::optional<Run> scan_band(const Band& band, Watch& watch, const History& history);
 
     const Rules& rules_;

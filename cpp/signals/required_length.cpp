@@ -8,11 +8,14 @@ Offset RequiredLength::of(Offset period) {
     survey(period);
     const Thresholds& thresholds = rules_.thresholds;
     const Offset least = rules_.least_run(period);
-    if (rules_.alphabet == Alphabet::text && (all_ignored_ || (all_blank_ && rules_.config.ignore_blank))) {
+    if (rules_.alphabet == Alphabet::text && (all_ignored_ || (filled_ == 0 && rules_.config.ignore_blank))) {
         return kNever;
     }
     if (!says_something(period)) {
         return std::max(least, std::clamp(kGridRows * period, thresholds.flood, thresholds.grid));
+    }
+    if (is_record()) {
+        return std::max(least, thresholds.record);
     }
     if (!repeats_one_word(period)) {
         return least;
@@ -22,12 +25,15 @@ Offset RequiredLength::of(Offset period) {
 }
 
 void RequiredLength::survey(Offset period) {
-    const auto settled = [&] { return says_something(kNever) && !all_ignored_ && columns_ > kWordColumns; };
-    for (; surveyed_ < period && !settled(); ++surveyed_) {
+    for (; surveyed_ < period; ++surveyed_) {
         const Symbol symbol = history_.at(surveyed_);
         const Traits traits = rules_.alphabet == Alphabet::text ? traits_of(symbol) : trait::token;
         any_ |= traits;
-        all_blank_ = all_blank_ && (traits & trait::blank) != 0;
+        filled_ += (traits & trait::blank) == 0 ? 1 : 0;
+        separators_ += (traits & trait::separator) != 0 ? 1 : 0;
+        if (symbol < ascii_.size()) {
+            ascii_[symbol] = true;
+        }
         all_ignored_ = all_ignored_ && rules_.config.ignore_chars.find(symbol) != std::u32string::npos;
         columns_ += columns_of(traits);
         word_ += columns_ <= kWordColumns ? 1 : 0;
@@ -47,6 +53,17 @@ bool RequiredLength::says_something(Offset period) const {
     }
     constexpr Traits kFormula = trait::digit | trait::arithmetic;
     return (any_ & trait::letter) != 0 || (any_ & kFormula) == kFormula;
+}
+
+bool RequiredLength::has_any(std::string_view signs) const {
+    return std::any_of(signs.begin(), signs.end(), [&](char sign) { return ascii_[static_cast<std::size_t>(sign)]; });
+}
+
+// JSON, markup, or a row of a table. Lists of words, equations and LaTeX have many separators too.
+bool RequiredLength::is_record() const {
+    const bool is_markup = has_any("<") && has_any("/");
+    const bool is_row = has_any("\n'") && has_any(",|:") && !has_any("=\\");
+    return separators_ * kFilledPerSeparator >= filled_ && (has_any("\"") || is_markup || is_row);
 }
 
 bool RequiredLength::repeats_one_word(Offset period) {

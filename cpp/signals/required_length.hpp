@@ -5,14 +5,15 @@
 #include <array>
 #include <cstddef>
 #include <limits>
+#include <string_view>
 
 #include "../rules.hpp"
 #include "../text/history.hpp"
 
 namespace spinguard {
 
-// Thresholds the units that end at the newest symbol. A price is the same for every rotation of a unit, so it holds
-// while the run lasts, and a unit never costs more than several copies of it do.
+// Gives the length for units that end at the newest symbol. It is the same for every rotation of a unit, so it holds
+// while the run lasts, and a unit never needs a longer run than several copies of it do.
 class RequiredLength {
 public:
     static constexpr Offset kNever = std::numeric_limits<Offset>::max() / 2;
@@ -28,11 +29,15 @@ private:
     // A unit of raw ids is taken to have no words if it has few different ones: a quarter of its length, within these.
     static constexpr std::size_t kFewestIds = 8;
     static constexpr std::size_t kFewIds = 16;
-    // Rows without words must repeat this often, between the thresholds of a flood and of a grid.
+    // Rows without words must repeat this often, within the lengths for a flood and for a grid.
     static constexpr Offset kGridRows = 100;
+    // A record has a separator for at most this many characters. Prose has a comma for about 60.
+    static constexpr Offset kFilledPerSeparator = 10;
 
     void survey(Offset period);
     [[nodiscard]] bool says_something(Offset period) const;
+    [[nodiscard]] bool has_any(std::string_view signs) const;
+    [[nodiscard]] bool is_record() const;
     bool repeats_one_word(Offset period);
 
     const Rules& rules_;
@@ -41,7 +46,10 @@ private:
     // What the newest `surveyed_` symbols are made of.
     Offset surveyed_ = 0;
     Traits any_ = 0;
-    bool all_blank_ = true;
+    // Those that are not blank, and the separators among them.
+    Offset filled_ = 0;
+    Offset separators_ = 0;
+    std::array<bool, 128> ascii_{};
     bool all_ignored_ = true;
     std::array<Symbol, kFewIds + 1> ids_{};
     std::size_t id_count_ = 0;

@@ -1,7 +1,6 @@
-// Sets of positions in a block, one bit each, and words of bytes.
+// Sets of positions in a window, one bit each, and words of bytes.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -23,22 +22,31 @@ inline constexpr auto kBelow = [] {
 
 // The positions below `end`, which is from 0 to kMaskBits.
 constexpr Mask below(int end) { return kBelow[static_cast<std::size_t>(end)]; }
-// The same for any number.
-constexpr Mask below_any(std::int64_t end) {
-    return below(static_cast<int>(std::clamp<std::int64_t>(end, 0, kMaskBits)));
-}
-constexpr Mask between(int first, int end) { return below(end) & ~below(first); }
-constexpr bool has(Mask mask, int position) { return ((mask >> static_cast<unsigned>(position)) & 1U) != 0; }
 // kMaskBits if there is none.
 constexpr int first_of(Mask mask) { return std::countr_zero(mask); }
-// The positions that come right after one in `mask`. `carry` stands for position -1.
-constexpr Mask following(Mask mask, bool carry) { return (mask << 1U) | Mask{carry}; }
 
 static_assert(std::endian::native == std::endian::little);
 inline std::uint64_t word_at(const std::uint8_t* bytes) {
     std::uint64_t word = 0;
     std::memcpy(&word, bytes, sizeof word);
     return word;
+}
+
+// The positions, of kMaskBits, whose byte is 1. Every byte is 0 or 1.
+inline Mask mask_of(const std::uint8_t* flags) {
+    Mask mask = 0;
+    for (unsigned i = 0; i < kMaskBits; i += 8) {
+        mask |= (word_at(flags + i) * 0x0102040810204080ULL) >> 56U << i;
+    }
+    return mask;
+}
+
+constexpr std::uint64_t kHighBits = 0x8080808080808080ULL;
+
+// The high bit of each byte that is an ASCII digit.
+constexpr std::uint64_t digits_in(std::uint64_t word) {
+    const std::uint64_t values = word ^ 0x3030303030303030ULL;
+    return ~(((values & ~kHighBits) + 0x7676767676767676ULL) | values) & kHighBits;
 }
 
 // Every bit of the result depends on every bit of the value.

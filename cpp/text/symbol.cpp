@@ -48,6 +48,7 @@ std::array<Traits, kTraitTableSize> make_trait_table() noexcept {
     set_each(trait::stop, U"\u3002\uFF01\uFF1F\uFF61\u0964\u0965\u06D4\u061F\u1362\u104B\u17D4");
     set_each(trait::soft_stop, U".!?\u2026\u0589");
     set_each(trait::arithmetic, U"=+*\u00D7\u00F7");
+    set_each(trait::separator, U"\"',:|<>{}[]\u060C\u3001\uFF0C");
     return table;
 }
 

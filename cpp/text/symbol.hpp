@@ -31,6 +31,8 @@ constexpr Traits stop = 1U << 4U;
 constexpr Traits soft_stop = 1U << 5U;
 // Makes a formula of the digits around it.
 constexpr Traits arithmetic = 1U << 6U;
+// Stands between the fields of a record, or around them.
+constexpr Traits separator = 1U << 7U;
 // A raw token id stands for a few characters of unknown kind.
 constexpr Traits token = letter | wide;
 }  // namespace trait

@@ -76,24 +76,72 @@ def test_symbols_with_one_fingerprint_are_told_apart():
 @pytest.mark.parametrize(
     ("unit", "length"),
     [
-        ("I will check it once more. ", 1000),
-        ("冬天要少施肥，多浇水。", 1000),
-        ("12 * 34 + 56 = 464, ", 1000),
+        ("I will check it once more. ", 940),
+        ("冬天要少施肥，多浇水。", 940),
+        ("12 * 34 + 56 = 464, ", 940),
         (Writer().prose(700)[:600], 1325),
         (" garden", 1800),
         ("-", 1800),
         ("Working... ", 3400),
         ("[0, 1, 0, 0, 1, 1, 0, 1, 1, 1],\n", 3200),
         (f"{[0] * 60},\n", 12_000),
+        ('{"sku": "GC-25", "name": "Gift card", "price": 25.0}, ', 4500),
+        ('{\\"total\\": null},\\n', 4500),
+        ("<tr><td></td><td><input type=text></td></tr>", 4500),
+        ("| Gift card | 1 | 25.00 |\n", 4500),
+        ("GC-25,Gift card,1,25.00\n", 4500),
+        ("'negative', ", 4500),
+        ("red, green, blue, ", 940),
+        ("A=1, B=2, C=3, D=4, E=5\n", 940),
+        ("\\frac{a}{b}, \\frac{c}{d}\n", 940),
+        ("#include <stdio.h>\n", 940),
+        ('He said "no more" and went back inside again. ', 940),
     ],
-    ids=["sentence", "wide", "formula", "paragraph", "word", "sign", "filler", "row", "long row"],
+    ids=lambda value: ascii(value)[:24],
 )
 def test_the_less_a_unit_says_the_longer_it_may_run(unit, length):
     hit = verdict(unit * (13_000 // len(unit)), Config(**FUZZY_OFF))
     assert (hit.start, hit.end, hit.period) == (0, length, len(unit))
 
 
-def test_min_span_scales_every_price():
-    config = Config(min_span=100, **FUZZY_OFF)
-    assert verdict("I will check it once more. " * 99, config).end == 100
+@pytest.mark.parametrize(
+    ("unit", "low", "high"),
+    [
+        ("I will check it once more. ", 1800, 400),
+        (Writer().prose(800)[:700], 1850, 1420),
+        (" garden", 3000, 600),
+        ("Working... ", 4000, 600),
+        (f"{[0] * 60},\n", 16_000, 8000),
+        ('{"total": null}, ', 8000, 1500),
+    ],
+    ids=["sentence", "paragraph", "word", "filler", "long row", "record"],
+)
+def test_sensitivity_moves_every_required_length(unit, low, high):
+    ends = [verdict(unit * 2000, Config(sensitivity=level, **FUZZY_OFF)).end for level in ("low", "high")]
+    assert ends == [low, high]
+
+
+@pytest.mark.parametrize(
+    ("unit", "lengths"),
+    [
+        (list(range(20)), [700, 400, 150]),
+        (list(range(300)), [750, 650, 610]),
+        ([7], [1500, 900, 400]),
+        ([1, 2] * 99 + [3], [16_000, 12_000, 8000]),
+    ],
+    ids=["sentence", "paragraph", "word", "long row"],
+)
+def test_raw_ids_have_required_lengths_of_their_own(unit, lengths):
+    guards = [StreamGuard(Config(sensitivity=level, **FUZZY_OFF)) for level in ("low", "normal", "high")]
+    assert [guard.feed_tokens(unit * (17_000 // len(unit))).end for guard in guards] == lengths
+
+
+@pytest.mark.parametrize("unit", ["I will check it once more. ", "-", "Working... ", '{"total": null}, '])
+def test_max_span_caps_every_required_length(unit):
+    assert verdict(unit * 999, Config(max_span=750)).end == 750
+
+
+def test_min_span_scales_every_required_length():
+    config = Config(min_span=94, **FUZZY_OFF)
+    assert verdict("I will check it once more. " * 99, config).end == 94
     assert verdict("-" * 999, config).end == 180

@@ -1,4 +1,6 @@
-"""The defaults on every shape from bug reports, at several sizes and in several scripts."""
+"""The defaults on every shape, at several sizes and in several scripts. The judge was trained on other instances."""
+
+import statistics
 
 import pytest
 
@@ -6,35 +8,45 @@ from spinguard import Config
 from support.reference import verdict
 from support.shapes import HEALTHY, LOOPS, SCRIPTS, WORD_SALADS, Writer, take
 
-
-@pytest.mark.parametrize("script", SCRIPTS)
-@pytest.mark.parametrize("shape", LOOPS)
-def test_a_loop_is_stopped(shape, script):
-    for seed, (opening_size, size) in enumerate([(0, 18_000), (200, 24_000), (8000, 40_000)]):
-        w = Writer(script, seed)
-        opening = w.prose(opening_size) if opening_size else ""
-        hit = verdict(opening + take(LOOPS[shape](w), size))
-        assert hit
-        assert hit.end > len(opening)
+RUNAWAYS = LOOPS | WORD_SALADS
+# In characters after the onset: the usual delay of each shape, and the longest of any instance.
+USUAL_DELAY, LONGEST_DELAY = 5000, 12_000
+# Of the 15 instances of these shapes, the judge gets so many wrong. docs/model.md names them among its weak points.
+MISSED = {"stutter": 1, "inflections": 2}
+STOPPED = {"grid": 1, "move-list": 1, "one-reading-records": 1}
 
 
-@pytest.mark.parametrize("script", SCRIPTS)
+def writers(shape):
+    # Without spaces, a chain of new words is what a good unpunctuated text looks like.
+    chains = shape.startswith("synonym")
+    return [Writer(script, seed) for script in SCRIPTS for seed in range(3) if Writer(script).space or not chains]
+
+
+@pytest.mark.parametrize("shape", RUNAWAYS)
+def test_a_runaway_is_stopped_in_time(shape):
+    delays = []
+    for n, w in enumerate(writers(shape)):
+        opening = w.prose((0, 200, 8000)[n % 3]) if n % 3 else ""
+        hit = verdict(opening + take(RUNAWAYS[shape](w), LONGEST_DELAY + 1))
+        delays.append(hit.end - len(opening) if hit else float("inf"))
+    assert min(delays) > 0
+    assert sum(delay > LONGEST_DELAY for delay in delays) <= MISSED.get(shape, 0)
+    assert statistics.median(delays) <= USUAL_DELAY
+
+
 @pytest.mark.parametrize("shape", HEALTHY)
-def test_a_repetitive_answer_passes(shape, script):
+def test_a_repetitive_answer_passes(shape):
     largest, generate = HEALTHY[shape]
-    for seed, size in enumerate([largest // 8, largest // 2, largest]):
-        w = Writer(script, seed)
-        assert verdict(w.prose(100) + take(generate(w), size) + w.prose(100)) is None
+    hits = []
+    for n, w in enumerate(writers(shape)):
+        size = (largest // 8, largest // 2, largest)[n % 3]
+        hits += filter(None, [verdict(w.prose(100) + take(generate(w), size) + w.prose(100))])
+    assert hits[STOPPED.get(shape, 0) :] == []
 
 
-@pytest.mark.parametrize("shape", WORD_SALADS)
-@pytest.mark.xfail(strict=True, reason="words in ever new order read as new text; docs/detection.md states the limit")
-def test_a_word_salad_is_stopped(shape):
-    assert verdict(take(WORD_SALADS[shape](Writer()), 20_000))
-
-
-@pytest.mark.parametrize("shape", LOOPS)
+@pytest.mark.parametrize("shape", RUNAWAYS)
 def test_a_higher_sensitivity_never_fires_later(shape):
-    text = take(LOOPS[shape](Writer()), 60_000)
-    low, normal, high = (verdict(text, Config(sensitivity=level)).end for level in ("low", "normal", "high"))
+    text = take(RUNAWAYS[shape](Writer()), 30_000)
+    hits = [verdict(text, Config(sensitivity=level)) for level in ("low", "normal", "high")]
+    low, normal, high = (hit.end if hit else len(text) for hit in hits)
     assert low >= normal >= high

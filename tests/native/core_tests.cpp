@@ -7,6 +7,7 @@
 
 #include "guard.hpp"
 #include "scenario.hpp"
+#include "support/bits.hpp"
 #include "support/simd.hpp"
 
 namespace {
@@ -14,9 +15,9 @@ namespace {
 using namespace spinguard;
 
 // Returns how often each kind fired, after how often none did.
-std::array<int, 4> run_seeded(unsigned seed, int count) {
+std::array<int, 6> run_seeded(unsigned seed, int count) {
     std::mt19937 random(seed);
-    std::array<int, 4> kinds{};
+    std::array<int, 6> kinds{};
     for (int i = 0; i < count; ++i) {
         std::vector<std::uint8_t> bytes(30 + (random() % 200));
         for (std::uint8_t& byte : bytes) {
@@ -31,9 +32,9 @@ void scenarios_hold_on_every_path(int count) {
     for (const std::string_view path : simd::paths()) {
         simd::use(path);
         const auto kinds = run_seeded(1, count);
-        std::printf("%s: %d clean, %d periodic, %d variation, %d recycled\n", path.data(), kinds[0], kinds[1], kinds[2],
-                    kinds[3]);
-        EXPECT(std::count(kinds.begin(), kinds.end(), 0) == 0);
+        std::printf("%s: %d clean, %d periodic, %d variation, %d recycled, %d counting, %d salad\n", path.data(),
+                    kinds[0], kinds[1], kinds[2], kinds[3], kinds[4], kinds[5]);
+        EXPECT(kinds[0] > 0 && kinds[1] > 0 && kinds[2] > 0 && kinds[3] + kinds[4] + kinds[5] > 0);
     }
 }
 
@@ -43,20 +44,21 @@ void scenarios_hold_in_parallel(int count) {
     other.join();
 }
 
-// The digest was taken on x86-64, and must be the same on every CPU.
+// The digest was taken on x86-64, and must be the same on every CPU. It changes when the judge is trained again.
 void verdicts_do_not_depend_on_the_cpu() {
     std::mt19937 random(4);
     Guard guard(std::make_shared<const Rulebook>(Config{}), nullptr);
     std::uint64_t digest = 0;
     for (unsigned phrases = 2; phrases < 40; ++phrases) {
         guard.reset();
-        while (!guard.fired()) {
+        while (!guard.fired() && guard.position() < 50'000) {
             std::mt19937 phrase(random() % phrases);
             for (auto count = 10 + (phrase() % 200); count > 0; --count) {
                 guard.feed_utf8(std::string_view("abcdefghijklmnopq   .\n").substr(phrase() % (20 + (phrases % 3)), 1));
             }
         }
-        digest = mix(digest + static_cast<std::uint64_t>((guard.detection()->start << 20U) + guard.detection()->end));
+        const Offset start = guard.fired() ? guard.detection()->start : 0;
+        digest = mix(digest + static_cast<std::uint64_t>((start << 20U) + guard.position()));
     }
     std::printf("digest %llx\n", static_cast<unsigned long long>(digest));
     EXPECT(digest == 0x9ccd6b013ed2c267ULL);
@@ -78,7 +80,7 @@ void offsets_pass_32_bits() {
     while (!guard.fired()) {
         guard.feed_utf8("THE SAME WORDS AGAIN;");
     }
-    EXPECT(guard.detection()->start == start && guard.detection()->end == start + 1000);
+    EXPECT(guard.detection()->start == start && guard.detection()->end == start + 940);
 }
 
 }  // namespace

@@ -27,6 +27,16 @@ inline bool is_copies_of_one_word(std::span<const Symbol> unit, Alphabet alphabe
     return false;
 }
 
+inline bool is_record(std::span<const Symbol> unit) {
+    const auto count = [&](Traits traits) {
+        return std::count_if(unit.begin(), unit.end(), [&](Symbol s) { return (traits_of(s) & traits) != 0; });
+    };
+    const auto has = [&](Symbol sign) { return std::find(unit.begin(), unit.end(), sign) != unit.end(); };
+    const bool row = (has('\n') || has('\'')) && (has(',') || has('|') || has(':')) && !has('=') && !has('\\');
+    return 10 * count(trait::separator) >= std::ssize(unit) - count(trait::blank) &&
+           (has('"') || (has('<') && has('/')) || row);
+}
+
 inline Offset required_length(std::span<const Symbol> unit, const Rules& rules) {
     const auto any = [&](Traits traits) {
         return std::any_of(unit.begin(), unit.end(), [&](Symbol s) { return (traits_of(s) & traits) != 0; });
@@ -46,6 +56,9 @@ inline Offset required_length(std::span<const Symbol> unit, const Rules& rules) 
     if (!words) {
         return std::max(least, std::clamp<Offset>(100 * std::ssize(unit), thresholds.flood, thresholds.grid));
     }
+    if (text && is_record(unit)) {
+        return std::max(least, thresholds.record);
+    }
     if (is_copies_of_one_word(unit, rules.alphabet)) {
         return std::max(least, any(trait::stop | trait::soft_stop) ? thresholds.filler : thresholds.flood);
     }
@@ -60,7 +73,7 @@ struct Hit {
 inline std::optional<Hit> first_run(std::span<const Symbol> text, const Rules& rules) {
     const auto longest = std::min(rules.config.max_unit, std::ssize(text));
     std::vector<Offset> matches(longest + 1);
-    std::vector<Offset> price(longest + 1);
+    std::vector<Offset> required(longest + 1);
     for (Offset i = 0; i < std::ssize(text) && rules.config.periodic; ++i) {
         for (Offset period = rules.config.min_unit; period <= std::min(i, longest); ++period) {
             matches[period] = text[i] == text[i - period] ? matches[period] + 1 : 0;
@@ -69,9 +82,9 @@ inline std::optional<Hit> first_run(std::span<const Symbol> text, const Rules& r
                 continue;
             }
             if (length == rules.least_run(period)) {
-                price[period] = required_length(text.subspan(i + 1 - period, period), rules);
+                required[period] = required_length(text.subspan(i + 1 - period, period), rules);
             }
-            if (length == price[period]) {
+            if (length == required[period]) {
                 return Hit{.end = i + 1, .run = {.period = period, .length = length}};
             }
         }

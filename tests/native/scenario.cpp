@@ -45,9 +45,14 @@ Config choose_config(Choices& choices) {
     if (choices.below(3) != 0) {
         config.min_span = choices.below(choices.among({1, 100, 3000}));
     }
+    if (choices.below(6) == 0) {
+        config.max_span = choices.below(2000);
+    }
     config.ignore_blank = choices.below(2) != 0;
     config.ignore_chars = choices.among({U"", U"a", U".-"});
     config.recycled = choices.below(2) != 0;
+    config.counting = choices.below(4) != 0;
+    config.salad = choices.below(4) != 0;
     config.variation = choices.below(2) != 0;
     config.variation_literal = choices.below(3) == 0;
     config.variation_overlap = choices.among({0.1, 0.5, 0.7, 1.0});
@@ -60,7 +65,7 @@ Config choose_config(Choices& choices) {
 // Random stretches and copies of earlier ones, which overlap into runs, and break off just short of firing.
 Text choose_text(Choices& choices, std::mt19937& random) {
     const std::u32string letters =
-        choices.among({U"ab", U"ab -", U"a .\n1", U"01,\n", U" \t\n.", U"etaoinshr  .\n0123:=",
+        choices.among({U"ab", U"ab -", U"a .\n1", U"01,\n", U"a\",</=\n", U" \t\n.", U"etaoinshr  .\n0123:=",
                        U"a\u0160\u6100\U00010060\u4e00\u3002 ", U"\u4e00\u4e8c\u4e09\u56db\u4e94\u3002\uff11\u3001\n",
                        U"abcdefghijklmnopqrstuvwxyz    ,"});
     Text text;
@@ -98,15 +103,13 @@ Verdict verdict_of(Guard& guard) {
     return guard.fired() ? Verdict(*guard.detection()) : std::nullopt;
 }
 
-// Blocks of one symbol are the fuzzy signals' obvious form: every mask has one bit, and all state is carried over.
+// The verdict must not depend on the blocks, so the smallest give the one to compare with.
 Verdict symbol_by_symbol(const Text& text, const Rules& rules) {
     std::vector<std::uint8_t> memory(History::bytes_for(rules.history));
     const auto detector = std::make_unique<Detector>(rules, memory.data(), 0);
-    std::array<Symbol, kBlock> buffer{};
     Detections found;
     for (std::size_t i = 0; i < text.size() && found.empty(); ++i) {
-        buffer[0] = text[i];
-        found = detector->consume(std::span(buffer).first(1));
+        found = detector->consume(std::span(text).subspan(i, 1));
     }
     found = found.empty() ? detector->finish() : found;
     return found.empty() ? std::nullopt : Verdict(found.front());

@@ -6,7 +6,7 @@ FUZZY_OFF = {"variation": False, "recycled": False}
 
 
 def plain(**fields):
-    """Periodicity alone, with no price on the content."""
+    """Periodicity alone, whatever the unit is made of."""
     return Config(min_span=0, **FUZZY_OFF, **fields)
 
 

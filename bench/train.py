@@ -1,0 +1,80 @@
+"""Trains the judge and rewrites its tables in cpp/signals/weights. Build the package again afterwards.
+
+python bench/train.py CORPUS [--held-out] [--alphabets NAME...] [--seed N]
+
+With --held-out it writes nothing. It trains once for each fold, without that fold's sources and wheels, and prints the
+figures of the rows that were left out. docs/model.md describes the data and the method.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the shapes, and the plain form of the judge.
+
+import figures
+from support.judge import THRESHOLDS, WEIGHTS
+from training import examples, fitting
+from training.measured import Measured, measure, stop
+from training.table import Table
+
+FOLDS = 4
+# What is left out of training together.
+GROUPS: dict[str, Callable[[examples.Example], str]] = {
+    "sources": lambda example: example.source,
+    "models": lambda example: f"{example.source} {example.model}",
+}
+
+
+def held_out(measured: Sequence[Measured], group: str, seed: int) -> Iterator[tuple[Measured, Table]]:
+    """Each example, with a model that has seen nothing of its group."""
+    names = [GROUPS[group](each.example) for each in measured]
+    # Dealt out by size, so that the large ones fall into different folds.
+    dealt = {name: rank % FOLDS for rank, (name, _) in enumerate(Counter(names).most_common())}
+    folds = [dealt[name] for name in names]
+    for fold in range(FOLDS):
+        table = Table(fitting.fit([each for each, its in zip(measured, folds, strict=True) if its != fold], seed))
+        yield from ((each, table) for each, its in zip(measured, folds, strict=True) if its == fold)
+
+
+def report(alphabet: str, measured: Sequence[Measured], group: str, seed: int) -> None:
+    scored = [
+        (each, table.scores(each.inputs)) for each, table in held_out(measured, group, seed) if not each.example.is_copy
+    ]
+
+    def figures_of(rows: list, level: str) -> dict[str, float]:
+        return figures.figures(
+            figures.Outcome(
+                row.example.label, row.length, row.example.onset, stop(row, scores, *THRESHOLDS[alphabet][level])
+            )
+            for row, scores in rows
+        )
+
+    levels = {level: figures_of(scored, level) for level in THRESHOLDS[alphabet]}
+    print(figures.table(f"{alphabet}, without their {group}", levels))
+    others = (f"{label} {share:.2f}%" for label, share in levels["normal"].items() if label not in figures.COLUMNS)
+    print("\nAlso stopped at normal:", ", ".join(others))
+    sources = sorted({row.example.source for row, _ in scored if row.example.label == "healthy"})
+    by_source = {name: [pair for pair in scored if pair[0].example.source == name] for name in sources}
+    print(figures.table("normal, by source", {name: figures_of(rows, "normal") for name, rows in by_source.items()}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--held-out", nargs="?", const="sources", choices=GROUPS, help="what to leave out together")
+    parser.add_argument("--alphabets", nargs="+", choices=THRESHOLDS, default=list(THRESHOLDS))
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    for alphabet in args.alphabets:
+        measured = list(measure(examples.gather(args.corpus, args.seed), alphabet == "token_ids", args.seed))
+        if args.held_out:
+            report(alphabet, measured, args.held_out, args.seed)
+        else:
+            Table(fitting.fit(measured, args.seed)).write(WEIGHTS / f"{alphabet}.inc")
+
+
+if __name__ == "__main__":
+    main()

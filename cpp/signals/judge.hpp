@@ -1,0 +1,47 @@
+// Everything that is not exact repetition. Once a window, a trained model weighs the measurements, and its scores add
+// up to evidence. The model only says whether the stream has run away. What the stream looks like then names the kind.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "../text/window.hpp"
+#include "measurements.hpp"
+#include "segments.hpp"
+#include "signal.hpp"
+
+namespace spinguard {
+
+class Judge {
+public:
+    explicit Judge(const Rules& rules);
+
+    // A block must not reach past the end of a window.
+    [[nodiscard]] std::size_t room() const { return window_.room(); }
+    void read(const Block& block, Detections& found);
+    // Less than a window is not judged.
+    void finish(Offset /*end*/, Detections& /*found*/) {}
+
+    [[nodiscard]] std::size_t heap_bytes() const { return segments_ ? sizeof(Segments) : 0; }
+    // Asks for the memory that the next `count` symbols need.
+    void prefetch(std::size_t count) const;
+
+private:
+    std::optional<Detection> weigh(const Block& block);
+    [[nodiscard]] std::optional<Kind> kind() const;
+    [[nodiscard]] bool is_on(Kind kind) const;
+    [[nodiscard]] bool meets_terms_for_variation(Offset end) const;
+
+    const Rules& rules_;
+    bool on_;
+    // Only where the Config has its own terms for a restatement.
+    std::unique_ptr<Segments> segments_;
+    // In symbols, and where it began.
+    Offset evidence_ = 0;
+    Offset start_ = 0;
+    Window window_;
+    Measurements measurements_;
+};
+
+}  // namespace spinguard
