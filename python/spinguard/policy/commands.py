@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 _USAGE = "/runaway [on | off], or /nospin [on | off | threshold N | threshold auto | min N | max N]"
 _FIELDS = {"threshold": "min_repeats", "min": "min_unit", "max": "max_unit"}
 
-# By default, how many copies make a loop depends on what is copied. These make the number of copies alone decide, as in
-# pi-no-spin, whose least unit and exemptions keep indentation and dotted lines from counting.
-_BY_COUNT = {name: value for name, value in PRESETS["pi-no-spin"].items() if name not in ("max_unit", "use_prompt")}
-_UNIT_FIELDS = ("min_unit", "ignore_blank", "ignore_chars")
+# By default, how many copies make a loop depends on what is copied. A threshold makes their number alone decide, for
+# pi-no-spin's units: without indentation and dotted lines, and too short for another signal to fire on a second copy.
+_UNITS = {name: PRESETS["pi-no-spin"][name] for name in ("min_unit", "max_unit", "ignore_blank", "ignore_chars")}
+_BY_COUNT = {"periodic": True, "min_span": 0}
 
 
 def run(line: str, settings: Settings) -> tuple[Settings, str]:
@@ -56,14 +56,15 @@ def _by_count(config: Config) -> Config:
     if _counts_copies(config):
         return config
     given = config.to_dict()
-    own = {name: given[name] for name in _UNIT_FIELDS if name in given}
-    least = min(Config.preset("pi-no-spin").min_unit, config.max_unit)
-    return config.replace(**{**_BY_COUNT, "min_unit": least, **own, "periodic": True})
+    units = {name: given.get(name, value) for name, value in _UNITS.items()}
+    if units["min_unit"] > units["max_unit"]:  # The one bound that the user has set leaves no room for the other.
+        units |= {"min_unit": config.min_unit, "max_unit": config.max_unit}
+    return config.replace(**units, **_BY_COUNT)
 
 
 def _by_content(config: Config) -> Config:
     """The inverse of `_by_count`, which also leaves a preset."""
-    added = {**_BY_COUNT, "periodic": True}
+    added = _UNITS | _BY_COUNT
     values = {name: value for name, value in config.to_dict().items() if name not in added or value != added[name]}
     return Config.from_dict({name: values[name] for name in values if name not in ("preset", "min_repeats")})
 
