@@ -167,6 +167,16 @@ class TestPydanticAI:
         upstream.play(loops(), ANSWER)
         assert run(kinds()).count("model_response_rejected") == 1
 
+    @pytest.mark.parametrize("result", [404, None, {"found": False}, ["none"], Notes(path="notes.txt", text="")])
+    def test_a_note_joins_a_result_of_any_type(self, upstream, result):
+        def write(path: str, text: str):
+            """Write a file."""
+            return result
+
+        upstream.play(*[CALL] * 4, ANSWER)
+        WAYS["pydantic-run_sync"](Task(upstream.url, CHAT, write, {}))
+        assert "[spinguard]" in upstream.requests[-1].json()["messages"][-1]["content"]
+
     def test_no_event_is_lost_beside_a_fallback(self, upstream):
         async def text():
             agent = frameworks.pydantic_agent(task(upstream))
@@ -199,7 +209,7 @@ class TestPydanticAI:
                 return await result.get_output(), result.all_messages()[-1].parts[0].outcome
 
         upstream.play(loops("tool", "final_result"), says(("tool", ARGUMENTS), tool="final_result"))
-        assert run(output()) == (Notes(path="notes.txt", text="Hello"), "success")
+        assert run(output()) == (Notes(path="notes.txt", text="Hello"), "skipped")  # As the docs say.
 
     def test_a_model_that_cannot_stream_is_judged_whole(self):
         texts = iter([LOOP, PROSE])

@@ -58,6 +58,11 @@ def test_a_loop_is_retried_with_a_steer(looped):
     assert UNIT not in json.dumps(messages)
 
 
+def test_a_whole_reply_that_left_its_looping_thought_stands():
+    answered, unanswered = ({**said(text), "reasoning_content": LOOP} for text in (PROSE, ""))
+    assert drive([Refusal(), unanswered, answered, said("Later.")])[0] == answered
+
+
 def test_giving_up_raises_also_where_the_framework_swallowed_the_stop():
     call = ModelCall(AgentGuard(Settings(policy=Policy(steers=0, compactions=0))), Chat.history, QUESTION)
     with pytest.raises(LoopError, match="budget"), call:

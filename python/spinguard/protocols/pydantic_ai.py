@@ -69,6 +69,10 @@ class PydanticAIHistory(History):
     def text_block(self, text: str) -> Any:
         return text
 
+    def _joined(self, content: Any, text: str, first: bool) -> Any:
+        """A tool may return any object, which the framework serialises later."""
+        return super()._joined(content if isinstance(content, (str, list, tuple)) else [content], text, first)
+
     def _read(self, message: Any, get: Fields) -> Message:
         given = array(message, "parts")
         parts = [part for index, each in enumerate(given) for part in self._parts(each, ("parts", index))]

@@ -35,7 +35,7 @@ MAX_TIMED_CALLS = 4096
 _BLOCKED = Channel("tool")
 _CANNOT_STREAM = (NotImplementedError, AssertionError)
 _BROKEN_STREAM = ("ConnectionError", "TransportError", "APIError")  # How the SDKs' names for such errors end.
-_PROSE = {"text": ANSWER, "refusal": ANSWER, "reasoning": REASONING}
+_SAID = ("text", "refusal")
 
 
 class AgentGuard:
@@ -182,8 +182,10 @@ class ModelCall:
 
     def _judge(self, parts: list[Part]) -> None:
         reply = self._reply
-        if not reply.characters:
-            reply.add(_as_text(part, index) for index, part in enumerate(parts) if part.kind in (*_PROSE, "call"))
+        if not reply.characters:  # It came whole. A thought that the model left by itself has no tokens left to save.
+            said = [part for part in parts if part.kind == "call" or (part.kind in _SAID and part.text.strip())]
+            judged = said or [part for part in parts if part.kind == "reasoning"]
+            reply.add(_as_text(part, index) for index, part in enumerate(judged))
         reply.finish()
         calls = [part for part in parts if part.kind == "call" and not part.hosted]
         if reply.loops:
@@ -248,7 +250,7 @@ def keep_latest(table: dict[str, Any], key: str, value: object, limit: int) -> N
 def _as_text(part: Part, index: int) -> Text:
     if part.kind == "call":
         return Text(Channel("tool", 0, index), json_text(part.body), part.id, part.name)
-    return Text(_PROSE[part.kind], part.text)
+    return Text(ANSWER if part.kind in _SAID else REASONING, part.text)
 
 
 def _latest_results(history: History, messages: list[Any]) -> Iterable[str]:
