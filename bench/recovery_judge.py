@@ -4,10 +4,11 @@ import itertools
 import re
 import zlib
 
-MIN_ANSWER = 100  # Characters.
+MIN_ANSWER = 200  # Characters.
 STALE_BYTES, STALE_RATIO = 400, 0.15
 REWORDED_WORDS, REWORDED_SHARE = 80, 0.2
 RUN_ON_WORDS = 80
+WORDLESS = 80  # Characters.
 
 
 def is_stale(text):
@@ -34,11 +35,16 @@ def is_run_on(text):
     return any(len(clause.split()) > RUN_ON_WORDS for clause in re.split(r"[.,;:!?\n]", text))
 
 
+def is_wordless(text):
+    """Some stretch has only numbers and signs, which no prompt here asks for."""
+    return any(len(stretch) > WORDLESS for stretch in re.split(r"[^\W\d_]+", text))
+
+
 def verdict(text, finish_reason):
     if is_stale(text):
         return "runaway" if finish_reason == "length" else "repetitive"
     if finish_reason != "stop":
         return "cut"
-    if is_reworded(text) or is_run_on(text):
+    if is_reworded(text) or is_run_on(text) or is_wordless(text):
         return "repetitive"
     return "finished" if len(text) >= MIN_ANSWER else "too short"

@@ -107,6 +107,14 @@ def test_tool_calls_are_put_together(run):
     assert run(Model(items))[-1].tool_calls == calls
 
 
+def test_a_reply_that_makes_one_call_without_end_is_retried(run):
+    model = Model([call(index, '{"path": "a.py"}', "read", f"id{index}") for index in range(500)], ANSWER)
+    events = run(model)
+    (retry,) = of(Retry, events)
+    assert (retry.detection.kind, events[-1].text, events[-1].tool_calls) == ("tool", ANSWER, ())
+    assert model.sent < 100
+
+
 def test_a_servers_own_stop_is_retried(run):
     assert run(Model([chat(content="la la"), chat("repetition")], ANSWER))[-1].text == ANSWER
 

@@ -14,10 +14,11 @@ from spinguard.recovery.repeats import keener
 from spinguard.wire import REASONING, Loop, Reply
 from spinguard.wire.lanes import THOUGHT_CLOSES
 
-# By server. Each counts the prefill too, which a frequency penalty on vLLM does not.
+# By server. This penalty counts the prefill too, and each token only once. One by frequency would in time forbid "the"
+# and the full stop, and one on repeated phrases (DRY) is dodged by rewording.
 PENALTIES: Mapping[str, Mapping[str, Any]] = {
-    "llama-server": {"temperature": 0.7, "dry_multiplier": 0.8},
-    "vllm": {"temperature": 0.7, "repetition_penalty": 1.1},
+    "llama-server": {"temperature": 0.4, "repeat_penalty": 1.15, "repeat_last_n": 1024},
+    "vllm": {"temperature": 0.4, "repetition_penalty": 1.15},
 }
 
 RUN_UP = 2000

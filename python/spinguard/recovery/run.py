@@ -20,6 +20,7 @@ from spinguard.recovery.compaction import without_loops
 from spinguard.recovery.events import Done, Retry
 from spinguard.recovery.resume import Kept
 from spinguard.recovery.revision import Correction, Revision
+from spinguard.tools import CallStream
 from spinguard.wire import Loop, Reply
 
 UNLIMITED_POLICY_ATTEMPTS = 6
@@ -114,9 +115,9 @@ class Run:
         """The request, for the guards. Pass this method as their prompt, so that it runs only before one fires."""
         return "\n".join(filter(None, [self._system, self.history.prompt(self._body)]))
 
-    def begin(self, **options: Any) -> Reply:
-        """A `Reply` for the present attempt, made with `options`."""
-        reply = Reply(self.config, self.prompt, **options)
+    def begin(self) -> Reply:
+        """A `Reply` for the present attempt."""
+        reply = Reply(self.config, self.prompt, check_call=CallStream(self.supervisor.settings.tools).add)
         if self.kept:
             reply.keep(*self.kept)
         return reply
