@@ -7,7 +7,6 @@ Every request is saved in the cache, so that policies share identical requests a
 """
 
 import argparse
-import itertools
 import json
 import logging
 import statistics
@@ -48,12 +47,6 @@ def trial(model, prompt, settings, max_attempts=None):
     return {"prompt": prompt, "ending": ending, "text": text, "attempts": len(attempts), "out": written, "in": read}
 
 
-def looping_prompts(model, prompts, count, pool):
-    """The first `count` prompts that repeat until the token limit. Dropping the map cancels the rest."""
-    rows = pool.map(lambda prompt: trial(model, prompt, ARMS["no guard"]()), prompts)
-    return list(itertools.islice((row["prompt"] for row in rows if row["ending"] == "runaway"), count))
-
-
 def summary(name, rows):
     counts = [sum(row["ending"] == ending for row in rows) for ending in ENDINGS]
     means = [round(statistics.mean(row[key] for row in rows), 1) for key in ("attempts", "out", "in")]
@@ -64,9 +57,11 @@ def summary(name, rows):
 def measure(args):
     model, results = Model(args.url, args.model, args.cache, args.seed), {}
     with ThreadPoolExecutor(args.slots) as pool:
-        prompts = looping_prompts(model, PROMPTS[args.prompts], args.count, pool)
-        tried = PROMPTS[args.prompts].index(prompts[-1]) + 1
-        print(f"{len(prompts)} of the first {tried} prompts run away\n")
+        tried = PROMPTS[args.prompts][: args.first]
+        arm, ending = ("default", "gave up") if args.stopped else ("no guard", "runaway")
+        firsts = pool.map(lambda prompt: trial(model, prompt, ARMS[arm](), 1), tried)
+        prompts = [row["prompt"] for row in firsts if row["ending"] == ending]
+        print(f"{len(prompts)} of {len(tried)} prompts loop\n")
         print("| policy |", " | ".join(ENDINGS), "| attempts | tokens out | tokens in | answer characters |")
         for name in args.arms:
             trials = [pool.submit(trial, model, prompt, ARMS[name](), args.attempts) for prompt in prompts]
@@ -82,7 +77,10 @@ def main():
     parser.add_argument("--model", default="smol")
     parser.add_argument("--cache", type=Path, required=True, help="a JSON Lines file of replies; made if missing")
     parser.add_argument("--prompts", choices=PROMPTS, default="held out")
-    parser.add_argument("--count", type=int, default=48, help="the most looping prompts to use")
+    parser.add_argument("--first", type=int, help="how many of them to try; all by default")
+    parser.add_argument(
+        "--stopped", action="store_true", help="use those that the guard stops, not those that run away"
+    )
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS, help="the policies to run")
     parser.add_argument("--attempts", type=int, help="the most replies for a prompt; the policy's cap by default")
     parser.add_argument("--seed", type=int, default=1, help="for the attempts that sample")
