@@ -1,7 +1,8 @@
 """CPU time of vLLM's whole server, engine and API process together, with and without the guard.
 
 Run it with the Python that .ci/hosts/vllm.sh sets up. Two servers take the same requests at the same time, half of them
-looping, and write the same tokens. The model is a replay that costs next to nothing.
+looping, and write the same tokens. The model is a replay that costs next to nothing. An argument gives another
+even number of requests.
 """
 
 import asyncio
@@ -18,7 +19,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/hosts/rigs"))
 import vllm_replay
 from serving import server
 
-REQUESTS, HEALTHY_TOKENS, ROUNDS = 200, 800, 5
+REQUESTS = int(sys.argv[1]) if sys.argv[1:] else 200
+HEALTHY_TOKENS, ROUNDS = 800, 5
 
 
 def cpu_seconds(url):

@@ -2,7 +2,7 @@
 
 Run it with the Python that .ci/hosts/vllm.sh sets up. The model is a replay that costs next to nothing, so the guard's
 share is far larger than on a GPU. Both engines emit the same tokens, and take their steps in turn, so that they meet
-the same noise.
+the same noise. An argument gives another even number of requests.
 """
 
 import gc
@@ -16,7 +16,8 @@ from time import thread_time
 sys.path.append(str(Path(__file__).parents[1] / "tests/hosts/rigs"))
 import vllm_replay
 
-REQUESTS, HEALTHY_TOKENS, ROUNDS = 1000, 800, 3
+REQUESTS = int(sys.argv[1]) if sys.argv[1:] else 1000
+HEALTHY_TOKENS, ROUNDS = 800, 3
 
 
 def run(engines, requests):

@@ -30,7 +30,7 @@ class Engine:
     def step(self, **tokens):
         for key, ids in tokens.items():
             self.jobs[key].output.extend(ids)
-        return self.guards.feed(tokens.items())
+        return self.guards.feed(tokens)
 
     def run(self, text, answer="", obeys=True, **job):
         """Returns the text written, and the outcome."""
@@ -73,6 +73,15 @@ def test_a_stop_reads_as_the_settings_say_unless_it_cuts_a_streamed_call(opening
     engine.add(streamed=streamed)
     assert engine.step(a=TOKENIZER.encode(opening + LOOP)) == ["a"]
     assert engine.guards.stop_as("a") == stop_as
+
+
+def test_a_request_that_is_fed_only_now_and_then_gets_the_same_verdict():
+    engine, tokens = Engine(), TOKENIZER.encode("<think>Hm.</think>" + LOOP)
+    engine.add()
+    engine.step(a=tokens[:3])
+    engine.jobs["a"].output.extend(tokens[3:])
+    assert engine.guards.feed(["a"]) == ["a"]
+    assert engine.guards.loop("a").detection == StreamGuard().feed(LOOP)
 
 
 def test_only_the_looping_request_is_stopped_and_only_once():
@@ -204,7 +213,7 @@ def test_a_model_and_a_request_can_have_settings_of_their_own():
 
 def test_without_a_format_raw_ids_are_judged():
     job = Job("a", [5], [1, 2, 3] * 2000)
-    assert Guards(Settings(), None, lambda key: job).feed([("a", job.output)]) == ["a"]
+    assert Guards(Settings(), None, lambda key: job).feed(["a"]) == ["a"]
 
 
 @pytest.mark.parametrize(

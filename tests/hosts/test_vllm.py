@@ -152,7 +152,7 @@ def test_stop_as_repetition_is_vllms_own_reason(url):
 def test_a_cut_call_ends_its_stream_with_an_error_and_is_never_said_to_be_done(url, endpoint):
     events, error = until_error(ask(url, endpoint, CALL, tools=True, stream=True))
     assert "must not be run" in str(error)
-    since_the_call = "".join(event.to_json(indent=None) for event in events).partition(UNIT.split()[1])[2]
+    since_the_call = "".join(event.to_json(indent=None) for event in events).partition("missing")[2]
     assert since_the_call
     assert not re.search(r'\.done"|content_block_stop|"finish_reason":"', since_the_call)
 

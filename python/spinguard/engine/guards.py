@@ -24,8 +24,6 @@ MAX_TOKENS_IN_FLIGHT = 64
 """Tokens that an engine may still deliver after being told to end a thought: a few steps, each with its drafts.
 If the thought is open after these and the forced ones, the engine did not obey, and the request is stopped."""
 
-_ONE_BY_ONE, _IGNORED = -1, -2  # In the place of a slot, which is never negative.
-
 _logger = logging.getLogger("spinguard")
 
 
@@ -33,6 +31,7 @@ _logger = logging.getLogger("spinguard")
 class _Reply:
     job: Job
     settings: Settings
+    fed: int = 0
     slot: int | None = None
     section: Literal["first", "answer", "tool"] = "first"
     """The first section is a thought or an answer. Finding out takes the prompt, so it waits until it matters."""
@@ -43,14 +42,14 @@ class _Reply:
 
 
 class Guards(Generic[Key]):
-    """Judges an engine's replies, a step at a time. A fault is logged and counted, and costs one request its guard.
+    """Judges an engine's replies as they grow. A fault is logged and counted, and costs one request its guard.
 
     A reply's thought, its answer and each of its tool calls get a fresh guard, so a detection's offsets count from
     the start of that part. Lengths in records count tokens.
 
     Args:
         chat_format: The model's. With None, raw ids are judged, and a reply is one section.
-        find: Describes the request with this key, when its first tokens are fed. It may return None for one to skip.
+        find: Describes the request with this key, when it is first fed. It may return None for one to skip.
         endpoint: The engine's name in records.
     """
 
@@ -72,30 +71,31 @@ class Guards(Generic[Key]):
         self._pool = GuardPool(settings.config, chat_format.vocabulary if chat_format else None)
         self._mark_tokens = chat_format.mark_tokens if chat_format else frozenset()
         self._replies: dict[Key, _Reply] = {}
-        self._routes: dict[Key, int] = {}  # The slot that takes a request's tokens unread, or why there is none.
+        self._ignored: set[Key] = set()  # Requests that are switched off, stopped, or given up on.
         self._owners: dict[int, Key] = {}
         self.ending_thoughts: set[Key] = set()
-        """The requests for which the engine must force the tokens of `forced`."""
+        """The requests for which the engine must force the tokens of `forced`. Feed them after every step."""
 
     def __len__(self) -> int:
         """How many requests have been fed and not closed."""
-        return len(self._routes)
+        return len(self._ignored | self._replies.keys())
 
-    def feed(self, step: Iterable[tuple[Key, Sequence[int]]]) -> list[Key]:
-        """Judge the tokens that each request gained in one step. Returns the requests to stop, each only once."""
+    def feed(self, keys: Iterable[Key]) -> list[Key]:
+        """Judge what these requests have written since they were last fed. Returns those to stop, each only once."""
         slots: list[int] = []
         ids: list[int] = []
         to_stop: list[Key] = []
-        route_of, has_no_mark = self._routes.get, self._mark_tokens.isdisjoint
-        for key, tokens in step:  # This loop is the guard's cost to the engine. The pool then takes all in one call.
-            slot = route_of(key, _ONE_BY_ONE)
-            if slot < 0 or not has_no_mark(tokens):
-                if slot == _IGNORED:
-                    continue
-                slot, tokens = self._read(key, tokens, to_stop)
-            for token in tokens:
-                slots.append(slot)
-                ids.append(token)
+        reply_of, has_no_mark = self._replies.get, self._mark_tokens.isdisjoint
+        for key in keys:  # This loop is the guard's cost to the engine. The pool then takes all in one call.
+            if key in self._ignored or (reply := reply_of(key) or self._open(key)) is None:
+                continue
+            tokens = reply.job.output[reply.fed :]
+            reply.fed += len(tokens)
+            if reply.slot is None or not has_no_mark(tokens):
+                tokens = self._read(key, reply, tokens, to_stop)
+            if reply.slot is not None:
+                slots += [reply.slot] * len(tokens)
+                ids += tokens
         for slot in self._feed_pool(slots, ids):
             key = self._owners[slot]
             try:
@@ -131,7 +131,7 @@ class Guards(Generic[Key]):
 
     def close(self, key: Key, ending: Ending) -> Outcome | None:
         """Forget a request that is over, and write its records. Returns how it went, if it was guarded."""
-        self._routes.pop(key, None)
+        self._ignored.discard(key)
         reply = self._replies.pop(key, None)
         if reply is None:
             return None
@@ -155,48 +155,44 @@ class Guards(Generic[Key]):
     def give_up(self, key: Key) -> None:
         """Report the exception being handled, and leave this request alone from now on."""
         faults.report(f"request {quote(str(key))} goes on unguarded", self._logger)
-        self._routes[key] = _IGNORED
+        self._ignored.add(key)
         if reply := self._replies.get(key):
             self._release(key, reply)
 
-    def _read(self, key: Key, tokens: Sequence[int], to_stop: list[Key]) -> tuple[int, Sequence[int]]:
-        """Look at a request's new tokens one by one. Returns those that the pool must judge, and their slot."""
+    def _open(self, key: Key) -> _Reply | None:
         try:
-            reply = self._replies.get(key) or self._open(key)
-            if reply is None:
-                return _IGNORED, ()
+            job = self._find(key)
+            if job is None:
+                return None
+            settings = overrides.resolve(self._settings, job.model, job.options, request_id=job.id, logger=self._logger)
+            if settings.enabled:
+                reply = self._replies[key] = _Reply(job, settings)
+                self._begin_section(key, reply)
+                return reply
+            self._ignored.add(key)
+        except Exception:
+            self.give_up(key)
+        return None
+
+    def _read(self, key: Key, reply: _Reply, tokens: Sequence[int], to_stop: list[Key]) -> Sequence[int]:
+        """Look at a request's new tokens one by one. Returns those for the slot that it is left with."""
+        try:
             tokens = self._past_marks(key, reply, tokens)
             if reply.calls:
                 self._decide(key, self._judge_calls(reply.calls, reply.job.output, tokens), to_stop)
             if key in self.ending_thoughts and self._is_overdue(reply):
                 self._act(key, reply, dataclasses.replace(reply.findings.pop(), action="stopped"), to_stop)
-            return (_IGNORED, ()) if reply.slot is None else (reply.slot, tokens)
         except Exception:
             self.give_up(key)
-            return _IGNORED, ()
-
-    def _open(self, key: Key) -> _Reply | None:
-        job = self._find(key)
-        if job is None:
-            return None
-        settings = overrides.resolve(self._settings, job.model, job.options, request_id=job.id, logger=self._logger)
-        if not settings.enabled:
-            self._routes[key] = _IGNORED
-            return None
-        reply = self._replies[key] = _Reply(job, settings)
-        self._begin_section(key, reply)
-        return reply
+        return tokens
 
     def _begin_section(self, key: Key, reply: _Reply) -> None:
         self._release(key, reply)
         config, prompt = reply.settings.config, partial(self._prompt, reply.job)
         if reply.section == "tool":
             reply.calls = Calls(partial(StreamGuard, config, None, cache(prompt)), reply.settings.tools)
-            self._routes[key] = _ONE_BY_ONE
         else:
-            reply.slot = self._routes[key] = self._pool.open(
-                None if config is self._settings.config else config, prompt
-            )
+            reply.slot = self._pool.open(None if config is self._settings.config else config, prompt)
             self._owners[reply.slot] = key
 
     def _prompt(self, job: Job) -> str | list[int]:
@@ -272,10 +268,9 @@ class Guards(Generic[Key]):
             return
         self._release(key, reply)
         if finding.action == "stopped":
-            self._routes[key] = _IGNORED
+            self._ignored.add(key)
             to_stop.append(key)
         else:
-            self._routes[key] = _ONE_BY_ONE
             self.ending_thoughts.add(key)
 
     @staticmethod

@@ -11,7 +11,7 @@ class Job:
     """An engine's request, with one choice.
 
     Attributes:
-        output: The engine's own sequence of the ids generated so far. It holds a step's tokens before they are fed.
+        output: The engine's own sequence of the ids generated so far. It must only grow.
         options: What the client sent with the request. Those that are not spinguard's are ignored.
         constraints: The JSON schemas, regexes and grammars that bound the reply.
         thought_end: Returns the ids that the engine could force now to end this request's thought, or none.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sglang.srt.managers.req_types import FINISH_LENGTH
@@ -43,27 +43,22 @@ class SchedulerGuard:
         chat_format = None if scheduler.tokenizer is None else ChatFormat(scheduler.tokenizer)
         self._guards: Guards[Any] = Guards(settings, chat_format, self._job, endpoint="sglang", logger=log)
         self._model = get_serving().served_model_name
-        self._fed: dict[Any, int] = {}  # How many tokens of each request have been judged.
+        self._open: set[Any] = set()
         self._to_stop: set[Any] = set()
         log.info("spinguard is %s, with %r", "in shadow mode" if settings.shadow else "on", settings.config)
 
     def judge(self, requests: Sequence[Any]) -> None:
         """Take the requests of a step that is over. A stop takes effect at their next token."""
         try:
-            for request in [request for request in self._fed if request.finished_reason is not None]:
+            for request in [request for request in self._open if request.finished_reason is not None]:
                 self._close(request)
-            self._to_stop.update(self._guards.feed(self._new_tokens(requests)))
+            running = [request for request in requests if request.finished_reason is None]
+            self._open.update(running)
+            self._to_stop.update(self._guards.feed(running))
             for request in list(self._to_stop):
                 self._stop(request)
         except Exception:
             faults.report("a step goes unjudged", logger)
-
-    def _new_tokens(self, requests: Sequence[Any]) -> Iterator[tuple[Any, Sequence[int]]]:
-        fed = self._fed
-        for request in requests:
-            if request.finished_reason is None and (tokens := request.output_ids[fed.get(request, 0) :]):
-                fed[request] = len(request.output_ids)
-                yield request, tokens
 
     def _job(self, request: Any) -> Job | None:
         if request.beam_group is not None:  # Beams are rewritten, and a guard cannot take tokens back.
@@ -87,7 +82,7 @@ class SchedulerGuard:
             request.request_finish(LoopStop(length, loop, self._guards.settings_of(request).stop_as))
 
     def _close(self, request: Any) -> None:
-        del self._fed[request]
+        self._open.remove(request)
         self._to_stop.discard(request)
         reason = request.finished_reason
         ending = "stopped" if isinstance(reason, LoopStop) else _ENDINGS.get(reason.to_json()["type"], "aborted")

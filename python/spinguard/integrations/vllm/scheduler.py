@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+from collections.abc import Iterable
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -36,11 +37,15 @@ _ENDINGS: dict[Any, Ending] = {
 }
 _REASONS = {"length": FinishReason.LENGTH, "repetition": FinishReason.REPETITION, "error": FinishReason.ERROR}
 _STOP_STRING_TOKENS = 256  # How far from the end a stop string is looked for. The engine runs a few steps past it.
-_NEW_TOKENS = attrgetter("request_id", "new_token_ids")
+_ID = attrgetter("request_id")
+
+MAX_INTERVAL = 8
+"""Steps. Visiting a request costs more than judging a token of it, so a large batch is judged only every few steps."""
+_REQUESTS_PER_STEP = 16  # Each further step of the interval takes so many running requests.
 
 
 class GuardedScheduler(Scheduler):  # type: ignore[misc]
-    """vLLM's own scheduler, synchronous or not as the engine is. It reads the outputs that it is about to send.
+    """vLLM's own scheduler, synchronous or not as the engine is. After a step it judges what was written.
 
     It stops a request by lowering its token limit, so vLLM ends it at the next token as it ends any request that runs
     out. One exception here would kill the server, so each method catches its own.
@@ -59,6 +64,7 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
         self._chat_format = chat_format_of(vllm_config, self.structured_output_manager.reasoner_cls)
         self._ender = ThoughtEnder(vllm_config)
         self._guards: Guards[str] = Guards(settings, self._chat_format, self._job, endpoint="vllm", logger=logger)
+        self._steps_unjudged = 0
         self._stopping: set[str] = set()
         self._listeners: dict[str, Listener] = {}
         self._untold: list[Outcome | None] = []
@@ -97,19 +103,25 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
             faults.report("a thought may not be ended", logger)
         return masks
 
-    def update_from_output(self, *args: Any, **kwargs: Any) -> Any:
-        by_client = super().update_from_output(*args, **kwargs)
-        for batch in by_client.values():
-            try:
-                running = [output for output in batch.outputs if output.finish_reason is None]
-                if len(running) < len(batch.outputs):
-                    for output in [output for output in batch.outputs if output.finish_reason is not None]:
-                        self._finish(output)
-                for request_id in self._guards.feed(map(_NEW_TOKENS, running)):
-                    self._stop(self.requests[request_id])
-                self._tell_news(running)
-            except Exception:
-                faults.report("a step goes unjudged", logger)
+    def update_from_output(self, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            self._judge(request.req_id for request in scheduler_output.scheduled_new_reqs)  # So that each is counted.
+        except Exception:
+            faults.report("a step goes unjudged", logger)
+        by_client = super().update_from_output(scheduler_output, *args, **kwargs)
+        try:
+            for batch in by_client.values():
+                for output in [output for output in batch.outputs if output.finish_reason is not None]:
+                    self._finish(output)
+                self._tell_news(batch.outputs)
+            self._steps_unjudged += 1
+            if self._steps_unjudged >= min(MAX_INTERVAL, len(self.running) / _REQUESTS_PER_STEP):
+                self._steps_unjudged = 0
+                self._judge(map(_ID, self.running))
+            else:
+                self._judge(list(self._guards.ending_thoughts))
+        except Exception:
+            faults.report("a step goes unjudged", logger)
         return by_client
 
     def finish_requests(self, request_ids: Any, finished_status: Any) -> Any:
@@ -124,7 +136,7 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
 
     def _job(self, request_id: str) -> Job | None:
         request = self.requests.get(request_id)
-        if request is None or request.sampling_params is None:
+        if request is None or request.sampling_params is None or request.max_tokens == 1:
             return None
         params = request.sampling_params
         options, bounds = params.extra_args or {}, params.structured_outputs
@@ -150,10 +162,12 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
         scheduled = (self.requests[key] for key in self._guards.ending_thoughts if key in step.num_scheduled_tokens)
         return [request for request in scheduled if not request.is_prefill_chunk]
 
-    def _stop(self, request: Request) -> None:
-        limit = max(request.num_output_tokens + 1, request.sampling_params.min_tokens)
-        request.max_tokens = min(request.max_tokens, limit)
-        self._stopping.add(request.request_id)
+    def _judge(self, request_ids: Iterable[str]) -> None:
+        for request_id in self._guards.feed(request_ids):
+            request = self.requests[request_id]
+            limit = max(request.num_output_tokens + 1, request.sampling_params.min_tokens)
+            request.max_tokens = min(request.max_tokens, limit)
+            self._stopping.add(request_id)
 
     def _finish(self, output: Any) -> None:
         """Say in a request's last output how it ended."""
@@ -164,18 +178,20 @@ class GuardedScheduler(Scheduler):  # type: ignore[misc]
             loop, ending, output.stop_reason = guards.loop(request_id), "stopped", STOP_REASON
             if not (listener and listener.restates):
                 output.finish_reason = _REASONS[guards.stop_as(request_id)]
+        elif request_id in guards.ending_thoughts:
+            loop = guards.loop(request_id)
         self._close(request_id, ending)
         if listener:
             self._tell(output, loop, stop_as)
 
-    def _tell_news(self, running: list[Any]) -> None:
+    def _tell_news(self, outputs: list[Any]) -> None:
         """Tell of thoughts that are being ended, and of whatever has no output of its own to ride on."""
         if ending := {key for key in self._guards.ending_thoughts if key in self._listeners}:
-            for output in running:
+            for output in outputs:
                 if output.request_id in ending:
                     self._tell(output, self._guards.loop(output.request_id))
         has_news = self._untold or faults.count() > self._faults_told
-        if has_news and (carrier := next((each for each in running if each.request_id in self._listeners), None)):
+        if has_news and (carrier := next((each for each in outputs if each.request_id in self._listeners), None)):
             self._tell(carrier)
 
     def _tell(self, output: Any, loop: Finding | None = None, stop_as: StopAs = "length") -> None:
@@ -208,7 +224,7 @@ def check_vllm() -> None:
         Scheduler: ("schedule", "get_grammar_bitmask", "update_from_output", "finish_requests"),
         OutputProcessor: ("add_request", "process_outputs"),
         SchedulerOutput: ("pending_structured_output_tokens",),
-        EngineCoreOutput: ("request_id", "new_token_ids", "finish_reason", "stop_reason", "trace_headers"),
+        EngineCoreOutput: ("request_id", "finish_reason", "stop_reason", "trace_headers"),
     }
     gone = [f"{owner.__name__}.{name}" for owner, names in needs.items() for name in names if name not in vars(owner)]
     if gone:
