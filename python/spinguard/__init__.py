@@ -3,7 +3,7 @@
 from spinguard._core import Detection, GuardPool, StreamGuard, Vocabulary, detect
 from spinguard.config import Config
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # An engine needs only the names above, so the others load on first use.
 _LAZY = {
