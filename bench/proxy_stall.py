@@ -63,7 +63,9 @@ def measure(body, flags):
         upstream.play(lambda exchange: (exchange.start(), is_over.wait()), *loops, servers.streams(HEALTHY))
         wait = cpu = 0
         try:
-            with servers.request(proxy.url) as other:
+            with servers.request(
+                proxy.url, headers={"x-spinguard": "shadow"}
+            ) as other:  # Its numbers may look like a loop.
                 large = pool.submit(servers.fetch, proxy.url, body=body)
                 for number in itertools.takewhile(lambda _: not large.done(), itertools.count()):
                     start, cpu_start = time.perf_counter(), proxy.cpu_seconds([proxy.pid])

@@ -55,8 +55,11 @@ bool take_volatile(std::string_view& rest) {
 std::optional<std::uint32_t> take_code_unit(std::string_view& rest) {
     constexpr std::size_t kDigits = 4;
     std::uint32_t unit = 0;
-    if (!take_prefix(rest, "\\u") || rest.size() < kDigits ||
-        std::from_chars(rest.data(), rest.data() + kDigits, unit, 16).ptr != rest.data() + kDigits) {
+    if (!take_prefix(rest, "\\u") || rest.size() < kDigits) {
+        return std::nullopt;
+    }
+    const char* const digits = &rest.front();
+    if (std::from_chars(digits, digits + kDigits, unit, 16).ptr != digits + kDigits) {
         return std::nullopt;
     }
     rest.remove_prefix(kDigits);
