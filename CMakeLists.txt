@@ -18,6 +18,10 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/bindings/[^/]*$")
 add_library(core OBJECT ${core_sources})
 target_include_directories(core PUBLIC cpp)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # -O3 unrolls every loop over a window, which doubles the code and gains next to nothing.
+  set_source_files_properties(cpp/signals/measurements.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
+endif()
 
 if(SPINGUARD_PYTHON)
   set(PYBIND11_FINDPYTHON ON)

@@ -24,8 +24,8 @@ from spinguard import Config, StreamGuard
 LABELS = (*corpus.RUNAWAY, *corpus.GOOD, "recovered")
 CHUNK = 4
 # What the defaults must reach under --check.
-FLOOR = {"caught": 97.1, "saved": 93.2}
-CEILING = {"false_alarms": 1.9, "delay": 1050, "grid": 4.3}
+FLOOR = {"runaway": 98.3, "saved": 92, "counting": 79.5, "salad": 89.4}
+CEILING = {"delay": 990, "healthy": 1.4, "file": 0.09, "document": 0, "grid": 0}
 
 
 def on_text(config: Config, text: str) -> int | None:

@@ -37,9 +37,15 @@ Detections Detector::finish() {
 // Puts the detections in order and gives each its sample. That of a run is the start of the first copy, read from the
 // last copy, where it lies rotated. That of any other is the end of the evidence.
 void Detector::complete(Detections& found) const {
-    std::sort(found.begin(), found.end(), [](const Detection& left, const Detection& right) {
+    const auto is_earlier = [](const Detection& left, const Detection& right) {
         return std::tie(left.end, left.kind) < std::tie(right.end, right.kind);
-    });
+    };
+    // There are hardly ever two, and std::sort would take more code than the rest of this file.
+    for (auto first = found.begin(); first != found.end(); ++first) {
+        if (const auto earliest = std::min_element(first, found.end(), is_earlier); earliest != first) {
+            std::iter_swap(first, earliest);
+        }
+    }
     for (Detection& detection : found) {
         const Offset length = detection.end - detection.start;
         const Offset unit = detection.period.value_or(std::min(length, kMaxSample));

@@ -198,6 +198,13 @@ int Measurements::streak(Count count, int weight) const {
     return values_[(3 * kCounts) + static_cast<std::size_t>(rule - kStreakRules.begin())];
 }
 
-void Measurements::prefetch() const { spinguard::prefetch(this, sizeof(*this)); }
+// A CPU drops most of so many prefetches in a row. It cannot drop reads, and fetches ahead of those by itself.
+void Measurements::prefetch() const {
+    const auto* const bytes = reinterpret_cast<const volatile std::uint8_t*>(this);
+#pragma GCC unroll 8
+    for (std::size_t offset = 0; offset < sizeof(*this); offset += kCacheLine) {
+        [[maybe_unused]] const std::uint8_t read = bytes[offset];
+    }
+}
 
 }  // namespace spinguard
