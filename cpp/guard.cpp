@@ -112,7 +112,12 @@ void Guard::fetch_or_flush() {
 void Guard::consume(std::uint32_t count) {
     // Should the detector run out of memory, the buffer is left empty and not overfull.
     const std::uint32_t rest = std::exchange(fill_, 0) - count;
-    latch(detector_->consume(std::span(pending_).first(count)));
+    Detections found = detector_->consume(std::span(pending_).first(count));
+    if (appeal_ && detector_->position() % Appeal::kReview < count && accepts(Alphabet::text) &&
+        rulebook_->of(Alphabet::text).config.counting) [[unlikely]] {
+        Appeal::add_review(found, detector_->position());
+    }
+    latch(std::move(found));
     if (!fired()) {
         std::memmove(pending_.data(), pending_.data() + count, kOverhang * sizeof(Symbol));
         fill_ = rest;

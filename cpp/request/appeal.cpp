@@ -1,12 +1,15 @@
 #include "appeal.hpp"
 
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <iterator>
+#include <limits>
 #include <numeric>
+#include <utility>
 
-#include "counts.hpp"
-#include "lists.hpp"
-#include "shown.hpp"
-#include "wording.hpp"
+#include "../text/fold.hpp"
+#include "allowance.hpp"
 
 namespace spinguard {
 namespace {
@@ -18,50 +21,12 @@ constexpr Offset kLingering = 1536;
 // Two stretches of output are one repetition if their signatures overlap this much, or one exact unit.
 constexpr double kSameRepetition = 0.75;
 constexpr double kSameUnit = 0.9;
-// A prompt that shows or lists this many records is about them, and the numbers in them are no counts.
-constexpr double kManyRecords = 40;
-// In symbols. No message is longer, and sums of such lengths do not overflow.
-constexpr double kLongestAllowance = 1e15;
-
+// A review takes text with no more different words than this for one record over and over.
+constexpr Offset kFewWords = 40;
 // After this many readings in one message, each further one excuses whatever follows for an eighth of the message so
 // far. A file with thousands of repetitive parts would otherwise cost a reading for each.
 constexpr int kFreeReadings = 16;
 constexpr Offset kTrustDivisor = 8;
-
-struct Allowance {
-    // In symbols: what the prompt shows of this very text, and what its counts and lists ask for.
-    Offset shown;
-    Offset named;
-    bool is_copy;
-    Offset prompt_size;
-};
-
-Allowance read_allowance(Prompt& prompt, const Repetition& repetition, Alphabet alphabet,
-                         const Vocabulary* vocabulary) {
-    Shown shown(repetition.text, alphabet);
-    Wording wording(repetition);
-    Counts counts(repetition, wording);
-    Lists lists;
-    Lexer lexer(Grouping::thousands);
-    Offset size = 0;
-    for_each_line(prompt, alphabet, vocabulary, [&](Symbols line) {
-        size += std::ssize(line);
-        shown.read(line);
-        if (alphabet == Alphabet::text) {
-            const Symbols content = line.subspan(line_number_length(line));
-            const std::vector<Term>& terms = lexer.split(content);
-            counts.read(terms, wording.read(terms));
-            lists.read(content, terms);
-        }
-    });
-    const double listed = lists.length(repetition, wording);
-    const bool is_material = std::max(shown.length(), listed) >= kManyRecords * std::max(repetition.item, 1.0);
-    const auto bounded = [](double length) { return static_cast<Offset>(std::min(length, kLongestAllowance)); };
-    return {.shown = bounded(shown.length() * counts.copies()),
-            .named = bounded(std::max({listed, counts.length(), is_material ? 0 : counts.guessed_length()})),
-            .is_copy = shown.is_copy(),
-            .prompt_size = size};
-}
 
 // The end of the evidence. Of an exact repetition it takes whole copies.
 std::vector<Symbol> recent_output(const Detection& detection, const Detector& detector) {
@@ -73,6 +38,24 @@ std::vector<Symbol> recent_output(const Detection& detection, const Detector& de
     Offset age = detector.position() - detection.end + size;
     std::generate(recent.begin(), recent.end(), [&] { return detector.history().at(--age); });
     return recent;
+}
+
+// Whether the last few lines before `end` hold three numbers that rise by one. It is all that a healthy stream pays.
+bool ends_in_numbering(const Detector& detector, Offset end) {
+    constexpr Offset kGlance = 192;
+    std::array<std::uint32_t, 4> latest{};
+    std::uint32_t number = 0;
+    int rises = 0;
+    for (Offset age = detector.position() - end + kGlance; age-- > detector.position() - end;) {
+        const Symbol symbol = fold(detector.history().at(age));
+        if (is_digit(symbol)) {
+            number = (10 * number) + (symbol - '0');
+        } else if (number > 0) {
+            rises += number > 1 && std::find(latest.begin(), latest.end(), number - 1) != latest.end() ? 1 : 0;
+            latest = {latest[1], latest[2], latest[3], std::exchange(number, 0)};
+        }
+    }
+    return rises >= 2;
 }
 
 // So that `loop_start` is where what was asked for ends. An exact run keeps its unit and at least two copies.
@@ -92,6 +75,9 @@ void skip_to(Detection& detection, Offset asked_end) {
 Offset Appeal::Account::remaining() const { return asked + (asked / kSlackDivisor) - written; }
 
 bool Appeal::excuses(Detection& detection, const Detector& detector, Alphabet alphabet, const Vocabulary* vocabulary) {
+    if (detection.start == detection.end) {
+        return passes_review(detection, detector, vocabulary);
+    }
     const bool is_fuzzy = !detection.period;
     if (is_fuzzy && detection.start < excused_end_ && detection.end <= excused_end_ + kLingering) {
         return true;
@@ -103,7 +89,12 @@ bool Appeal::excuses(Detection& detection, const Detector& detector, Alphabet al
     if (recent.empty()) {
         return false;
     }
-    const Repetition repetition(detection, recent, alphabet);
+    return settle(detection, Repetition(detection, recent, alphabet), alphabet, vocabulary);
+}
+
+// Enters the repetition in its account, and returns whether that still covers it.
+bool Appeal::settle(Detection& detection, const Repetition& repetition, Alphabet alphabet,
+                    const Vocabulary* vocabulary) {
     Account& account = account_for(detection, repetition.signature);
     const bool was_excused = account.written > 0 || detection.start < excused_end_;
     account.written += detection.end - std::max(detection.start, account.end);
@@ -119,7 +110,7 @@ bool Appeal::excuses(Detection& detection, const Detector& detector, Alphabet al
         trusted_end_ = ++readings_ > kFreeReadings ? detection.end + (detection.end / kTrustDivisor) : 0;
         account.asked = std::max({account.asked, allowance.shown, allowance.named - written_alike(account)});
         // A copy is checked stretch by stretch, and is no longer than the prompt.
-        if (allowance.is_copy && is_fuzzy) {
+        if (allowance.is_copy && !detection.period) {
             account.asked = std::max(account.asked, std::min(account.written + kRecentOutput, prompt_size_));
         }
     }
@@ -130,6 +121,63 @@ bool Appeal::excuses(Detection& detection, const Detector& detector, Alphabet al
         return false;
     }
     excused_end_ = detection.end;
+    return true;
+}
+
+void Appeal::add_review(Detections& found, Offset position) {
+    const Offset end = position - (position % kReview);
+    const auto later = std::find_if(found.begin(), found.end(), [end](const Detection& one) { return one.end > end; });
+    found.insert(later, {.kind = Kind::counting, .start = end, .end = end});
+}
+
+bool Appeal::passes_review(Detection& review, const Detector& detector, const Vocabulary* vocabulary) {
+    const Offset end = review.end;
+    const bool follows =
+        !accounts_.empty() && accounts_.back().period == 0 && accounts_.back().end + (2 * kReview) > end;
+    if (!follows && (end < labels_due_ || !ends_in_numbering(detector, end))) {
+        return true;
+    }
+    const std::vector<Symbol> recent = recent_output({.start = end - kReview, .end = end}, detector);
+    review.start = follows ? accounts_.back().start : 0;
+    const Repetition repetition(review, recent, Alphabet::text);
+    if (repetition.vocabulary > kFewWords) {
+        return true;
+    }
+    std::transform(recent.end() - kMaxSample, recent.end(), std::back_inserter(review.unit),
+                   [](Symbol symbol) { return static_cast<char32_t>(symbol < kFirstOpaque ? symbol : kReplacement); });
+    if (!follows) {
+        return !outruns_list(review, repetition, vocabulary);
+    }
+    return accounts_.back().signature.overlap(repetition.signature) < kSameRepetition ||
+           settle(review, repetition, Alphabet::text, vocabulary);
+}
+
+// Whether the answer is nothing but numbered labels, and far more of them than the prompt's list has items.
+bool Appeal::outruns_list(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary) {
+    constexpr double kMostNumbers = 2.5;  // In a record: its own, and a score.
+    constexpr double kMargin = 1.3;
+    const auto counter = std::find_if(repetition.counters.begin(), repetition.counters.end(),
+                                      [](const Counter& one) { return one.step == 1; });
+    if (counter == repetition.counters.end() || repetition.words > Repetition::kLabelWords) {
+        return false;
+    }
+    const auto numbers = std::count_if(repetition.terms.begin(), repetition.terms.end(), std::mem_fn(&Term::is_number));
+    const double length = static_cast<double>(counter->value) * counter->spacing;
+    const auto end = static_cast<double>(review.end);
+    if (static_cast<double>(numbers) * counter->spacing > kMostNumbers * kReview || length > kMargin * end ||
+        length * kMargin < end) {
+        return false;
+    }
+    const Allowance allowance = read_allowance(*prompt_, repetition, Alphabet::text, vocabulary);
+    const double items = static_cast<double>(std::max(allowance.shown, allowance.named)) / repetition.item;
+    const auto asked_end = static_cast<Offset>(end * items / static_cast<double>(counter->value));
+    labels_due_ = allowance.is_listed
+                      ? std::max(static_cast<Offset>(kMargin * static_cast<double>(asked_end)), review.end)
+                      : std::numeric_limits<Offset>::max();
+    if (labels_due_ > review.end) {
+        return false;
+    }
+    review.start = excused_end_ = asked_end;
     return true;
 }
 
@@ -184,6 +232,7 @@ Offset Appeal::written_alike(const Account& account) const {
 void Appeal::reset() {
     accounts_.clear();
     excused_end_ = trusted_end_ = readings_ = 0;
+    labels_due_ = kFirstLabelReview;
 }
 
 }  // namespace spinguard

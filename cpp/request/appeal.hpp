@@ -23,6 +23,12 @@ public:
     // Takes each detection of a message in order. If it stands after some of its repeats were excused, its start moves
     // past what was asked for. `vocabulary` may be null.
     bool excuses(Detection& detection, const Detector& detector, Alphabet alphabet, const Vocabulary* vocabulary);
+    // The judge has no firm view of well-formed records, such as subtitles or numbered labels: only the request tells
+    // that there are too many. So text is also reviewed at each multiple of kReview. This adds the review that
+    // `position` has just passed, as an empty detection. `excuses` makes it a real one if a repetition that has been
+    // excused, or a list that is being labelled, has overrun.
+    static constexpr Offset kReview = 2048;
+    static void add_review(Detections& found, Offset position);
     // Forgets what has been written.
     void reset();
 
@@ -33,6 +39,8 @@ public:
 
 private:
     static constexpr std::size_t kAccounts = 6;
+    // Shorter answers are not worth a reading of the prompt.
+    static constexpr Offset kFirstLabelReview = 4 * kReview;
 
     struct Account {
         Signature signature;
@@ -47,6 +55,9 @@ private:
         [[nodiscard]] Offset remaining() const;
     };
 
+    bool passes_review(Detection& review, const Detector& detector, const Vocabulary* vocabulary);
+    bool settle(Detection& detection, const Repetition& repetition, Alphabet alphabet, const Vocabulary* vocabulary);
+    bool outruns_list(Detection& suspected, const Repetition& repetition, const Vocabulary* vocabulary);
     bool goes_on_within_allowance(const Detection& detection);
     Account& account_for(const Detection& detection, const Signature& signature);
     [[nodiscard]] Offset written_alike(const Account& account) const;
@@ -61,6 +72,8 @@ private:
     // Up to here, the prompt is not read again.
     Offset trusted_end_ = 0;
     int readings_ = 0;
+    // Before this, numbered labels are no overrun.
+    Offset labels_due_ = kFirstLabelReview;
 };
 
 }  // namespace spinguard

@@ -17,7 +17,7 @@ constexpr Offset kInstruction = 600;
 // Schemas use a larger maxItems to mean "no limit".
 constexpr std::int64_t kLargestLimit = 10'000;
 // Nobody asks for more copies than this of a text that is repetitive in itself.
-constexpr double kFewCopies = 10;
+constexpr double kFewCopies = 12;
 // A share of the words that the output repeats.
 constexpr double kMostWords = 0.5;
 
@@ -99,7 +99,10 @@ bool Counts::weigh_bound(const Mention& mention) {
     if (is_quantifier) {
         raise(mention.at(brace - 1).is(')') ? if_first_ : if_data_, mention.value() * repetition_.record);
     } else if (role == Role::item_bound || role == Role::item_limit) {
-        raise(if_data_, mention.value() * repetition_.item);
+        // Where a record is a whole inner array, a multiple of its size counts the objects in it.
+        const std::int64_t inner = std::llround(repetition_.objects);
+        const bool counts_inner = repetition_.objects > kFewCopies && mention.at(0).value % inner == 0;
+        raise(if_data_, mention.value() * (counts_inner ? repetition_.record / repetition_.objects : repetition_.item));
     } else if (role == Role::size_bound) {
         raise(always_, mention.value());
     }
@@ -201,7 +204,8 @@ void Counts::weigh_count(const Mention& mention) {
         raise(always_, is_records || repetition_.words == 0 ? length : 0);
         raise(if_data_, has_unit ? length : 0);
         raise(if_first_, is_times || mention.has(Role::same, kClause, kClause) ? length : 0);
-        raise(copies_, is_times && mention.value() <= kFewCopies ? mention.value() : 0);
+        const bool multiplies = is_times || (has_unit && sentence.has(Role::each));
+        raise(copies_, multiplies && mention.value() <= kFewCopies ? mention.value() : 0);
     }
     // Where the language is known, a sentence without any sign of an order is material.
     const bool may_be_order = !sentence.has(Role::common) || sentence.has(Role::produce) || mention.is_set_off();

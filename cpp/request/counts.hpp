@@ -24,7 +24,8 @@ public:
     [[nodiscard]] double length() const;
     // The same by numbers that no known word makes counts.
     [[nodiscard]] double guessed_length() const;
-    // How many copies the prompt asks for of whatever it shows, as in "print it twice". At least 1.
+    // How many copies the prompt asks for of whatever it shows or lists: "print it twice", "3 rows for each". At
+    // least 1.
     [[nodiscard]] double copies() const { return copies_; }
 
 private:

@@ -18,6 +18,10 @@ namespace {
 constexpr double kWholeShare = 255;
 // Two tables have the same signs, and are told apart by their words.
 constexpr double kWordWeight = 4;
+// As in a grid of "x" and "o". The first word and the last may be cut short.
+constexpr Offset kGridWords = 4;
+// Records differ in length, so the latest ones may be this much shorter than those before.
+constexpr double kEarlierRecords = 0.85;
 
 // The mean distance between a term's latest places if it comes once a record up to the end of the text, or else 0.
 // A term that comes at random keeps a loose pace for a few gaps by chance, so few gaps must be nearly equal.
@@ -105,14 +109,12 @@ bool ends_sentence(Symbol symbol, Symbol next) {
     return (traits_of(symbol) & stops) != 0 && !is_blank(symbol);
 }
 
-// As in a grid of "null", or of "x" and "o".
-bool has_few_words(const std::vector<Term>& terms) {
-    constexpr std::size_t kFew = 4;  // The first and the last may be cut short.
-    std::bitset<64> seen;
+Offset different_words(const std::vector<Term>& terms) {
+    std::bitset<256> seen;
     for (const Term& term : terms) {
         seen[term.hash % seen.size()] = seen[term.hash % seen.size()] || term.is_word();
     }
-    return seen.count() <= kFew;
+    return static_cast<Offset>(seen.count());
 }
 
 // Follows the last of `numbers` back by one step after another, each time to one of the `reach` numbers before.
@@ -159,11 +161,8 @@ std::vector<Counter> find_counters(const std::vector<Term>& terms, Offset size) 
 }
 
 // Where records differ too much in length to keep a pace: the mean distance of the widest separator.
-double mean_record(Symbols text, const std::vector<Counter>& counters) {
+double mean_record(Symbols text) {
     constexpr Offset kLeastRecords = 4;
-    if (!counters.empty()) {
-        return counters.front().spacing;
-    }
     for (const std::u32string_view separator : {U"\n\n", U"{", U"\n", U",", U"\uFF0C", U"\u3001"}) {
         Offset count = 0;
         for (auto place = text.begin();
@@ -209,7 +208,8 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
     const Offset period = detection.period.value_or(0);
     record = record_length(terms, std::ssize(text), period);
     counters = find_counters(terms, std::ssize(text));
-    record = record > 0 ? record : mean_record(text, counters);
+    record = counters.empty() ? record : std::max(record, counters.front().spacing);
+    record = record > 0 ? record : mean_record(text);
     const bool is_whole_unit = period > 0 && record == static_cast<double>(period);
     item = is_whole_unit ? record / static_cast<double>(items_in(text.last(static_cast<std::size_t>(period)))) : record;
     cell = cell_length(text);
@@ -224,14 +224,25 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
     const double records = static_cast<double>(text.size()) / std::max(record, 1.0);
     words = static_cast<double>(all_words) / records;
     lines = static_cast<double>(std::count(text.begin(), text.end(), '\n')) / records;
+    objects = static_cast<double>(std::count(text.begin(), text.end(), '}')) / records;
+    vocabulary = different_words(terms);
     has_fields = all_words > 0 && has_structure(text, all_words, U"{}[]<>\"|\t");
     is_structured = has_structure(text, all_words, U"{}[]<>\"|\t=;_\\");
     has_stop = std::adjacent_find(text.begin(), text.end(), ends_sentence) != text.end();
     if (2 * cell > record) {
         width = words <= 1 ? record - 1 : 0;
-    } else if (all_words == 0 || (has_few_words(terms) && 2 * words * cell > record)) {
+    } else if (all_words == 0 || (vocabulary <= kGridWords && 2 * words * cell > record)) {
         width = record / cell;
     }
+}
+
+// The judge's evidence begins some way into a repetition, but a counter tells how long it has gone on.
+bool Repetition::opens_the_answer() const {
+    constexpr Offset kIntroduction = 400;
+    return start <= kIntroduction || std::any_of(counters.begin(), counters.end(), [this](const Counter& counter) {
+               const double length = static_cast<double>(counter.value) * counter.spacing;
+               return counter.step == 1 && length >= kEarlierRecords * static_cast<double>(end - kIntroduction);
+           });
 }
 
 }  // namespace spinguard

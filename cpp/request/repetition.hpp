@@ -33,19 +33,18 @@ struct Counter {
 };
 
 struct Repetition {
+    // A label or a name has no more words than this, its keys included.
+    static constexpr double kLabelWords = 4.5;
+
     // `recent` is the output up to the end of the detection, and outlives the result.
     Repetition(const Detection& detection, Symbols recent, Alphabet alphabet);
 
     // Whether it began so early that it is the answer, and not something that happened on the way to it.
-    [[nodiscard]] bool opens_the_answer() const {
-        constexpr Offset kIntroduction = 400;
-        return start <= kIntroduction;
-    }
+    [[nodiscard]] bool opens_the_answer() const;
     // Whether a record is a value or a row of data, and not a sentence.
     [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
     // Whether a record is data, or an answer is nothing but labels, names or commands.
     [[nodiscard]] bool is_list() const {
-        constexpr double kLabelWords = 4.5;
         return is_data() || ((words <= kLabelWords || !has_stop) && opens_the_answer());
     }
 
@@ -66,6 +65,10 @@ struct Repetition {
     double width = 0;
     // The lines of one record.
     double lines = 0;
+    // The JSON objects in one record, at any depth.
+    double objects = 0;
+    // How many different words the text has, up to about 200.
+    Offset vocabulary = 0;
     // The words in one record.
     double words = 0;
     // Whether it has words, and the punctuation of JSON, CSV, SQL values or markup.
