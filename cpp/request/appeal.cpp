@@ -21,8 +21,6 @@ constexpr Offset kLingering = 1536;
 // Two stretches of output are one repetition if their signatures overlap this much, or one exact unit.
 constexpr double kSameRepetition = 0.75;
 constexpr double kSameUnit = 0.9;
-// A review takes text with no more different words than this for one record over and over.
-constexpr Offset kFewWords = 40;
 // After this many readings in one message, each further one excuses whatever follows for an eighth of the message so
 // far. A file with thousands of repetitive parts would otherwise cost a reading for each.
 constexpr int kFreeReadings = 16;
@@ -140,7 +138,7 @@ bool Appeal::passes_review(Detection& review, const Detector& detector, const Vo
     const std::vector<Symbol> recent = recent_output({.start = end - kReview, .end = end}, detector);
     review.start = follows ? accounts_.back().start : 0;
     const Repetition repetition(review, recent, Alphabet::text);
-    if (repetition.vocabulary > kFewWords) {
+    if (repetition.vocabulary > Repetition::kFewWords) {
         return true;
     }
     std::transform(recent.end() - kMaxSample, recent.end(), std::back_inserter(review.unit),

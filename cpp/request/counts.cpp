@@ -29,6 +29,8 @@ void Counts::read(std::span<const Term> line, bool has_wording) {
     if (line.empty() || line.front().role == Role::line_break) {
         return;
     }
+    is_known_language_ =
+        std::any_of(line.begin(), line.end(), [](const Term& term) { return term.role == Role::common; });
     bool has_bound = false;
     for (std::span rest = line; !rest.empty();) {
         const Sentence sentence(rest);
@@ -176,7 +178,7 @@ bool Counts::weigh_range(const Mention& mention) {
 
 void Counts::weigh_count(const Mention& mention) {
     const Role unit = mention.unit();
-    if (unit == Role::measure || mention.at(1).is('%')) {
+    if (unit == Role::measure || mention.at(1).is('%') || mention.at(-1).is('$')) {
         return;
     }
     if (unit == Role::characters) {
@@ -208,7 +210,7 @@ void Counts::weigh_count(const Mention& mention) {
         raise(copies_, multiplies && mention.value() <= kFewCopies ? mention.value() : 0);
     }
     // Where the language is known, a sentence without any sign of an order is material.
-    const bool may_be_order = !sentence.has(Role::common) || sentence.has(Role::produce) || mention.is_set_off();
+    const bool may_be_order = !is_known_language_ || sentence.has(Role::produce) || mention.is_set_off();
     raise(in_this_line_, has_unit || (may_be_order && mention.is_likely_count()) ? length : 0);
     const bool is_plain_counting = is_counted && repetition_.words == 0 && repetition_.opens_the_answer();
     if (is_records && sentence.is_prose() && !mention.at(1).is(':') &&
@@ -227,7 +229,9 @@ double Counts::guessed_length() const {
     // A record may add a word, as "Line 7" does, and its first word may follow its last.
     constexpr double kOwnWords = 2;
     const double verbatim = std::clamp(1 - (kOwnWords / std::max(repetition_.words, 1.0)), kMostWords, kAllWords);
-    return std::max(guess_.length(place_), wording_.share() >= verbatim ? if_verbatim_.length(place_) : 0);
+    const bool is_answer = repetition_.opens_the_answer() && !repetition_.is_formula;
+    return std::max(is_answer ? guess_.length(place_) : 0,
+                    wording_.share() >= verbatim ? if_verbatim_.length(place_) : 0);
 }
 
 }  // namespace spinguard

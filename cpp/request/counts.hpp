@@ -67,6 +67,8 @@ private:
     double in_this_line_ = 0;
     double in_last_line_ = 0;
     bool last_line_has_wording_ = false;
+    // Of the present line.
+    bool is_known_language_ = false;
 };
 
 }  // namespace spinguard

@@ -109,6 +109,12 @@ bool ends_sentence(Symbol symbol, Symbol next) {
     return (traits_of(symbol) & stops) != 0 && !is_blank(symbol);
 }
 
+// TeX has braces too: "\frac", "x^2", "x_{1}".
+bool starts_formula(Symbol symbol, Symbol next) {
+    return symbol == '^' || (symbol == '_' && next == '{') ||
+           (symbol == '\\' && (next == 'f' || next == 'c' || next == '('));
+}
+
 Offset different_words(const std::vector<Term>& terms) {
     std::bitset<256> seen;
     for (const Term& term : terms) {
@@ -209,7 +215,8 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
     record = record_length(terms, std::ssize(text), period);
     counters = find_counters(terms, std::ssize(text));
     record = counters.empty() ? record : std::max(record, counters.front().spacing);
-    record = record > 0 ? record : mean_record(text);
+    vocabulary = different_words(terms);
+    record = record == 0 && vocabulary <= kFewWords ? mean_record(text) : record;
     const bool is_whole_unit = period > 0 && record == static_cast<double>(period);
     item = is_whole_unit ? record / static_cast<double>(items_in(text.last(static_cast<std::size_t>(period)))) : record;
     cell = cell_length(text);
@@ -225,10 +232,11 @@ Repetition::Repetition(const Detection& detection, Symbols recent, Alphabet alph
     words = static_cast<double>(all_words) / records;
     lines = static_cast<double>(std::count(text.begin(), text.end(), '\n')) / records;
     objects = static_cast<double>(std::count(text.begin(), text.end(), '}')) / records;
-    vocabulary = different_words(terms);
-    has_fields = all_words > 0 && has_structure(text, all_words, U"{}[]<>\"|\t");
-    is_structured = has_structure(text, all_words, U"{}[]<>\"|\t=;_\\");
     has_stop = std::adjacent_find(text.begin(), text.end(), ends_sentence) != text.end();
+    // Among sentences, quotes are speech.
+    has_fields = all_words > 0 && has_structure(text, all_words, has_stop ? U"{}[]<>|\t" : U"{}[]<>|\t\"");
+    is_structured = has_fields || has_structure(text, all_words, has_stop ? U"{}[]<>|\t=;_" : U"{}[]<>|\t=;_\"\\");
+    is_formula = std::adjacent_find(text.begin(), text.end(), starts_formula) != text.end();
     if (2 * cell > record) {
         width = words <= 1 ? record - 1 : 0;
     } else if (all_words == 0 || (vocabulary <= kGridWords && 2 * words * cell > record)) {

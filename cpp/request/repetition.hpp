@@ -35,6 +35,8 @@ struct Counter {
 struct Repetition {
     // A label or a name has no more words than this, its keys included.
     static constexpr double kLabelWords = 4.5;
+    // Text with no more different words than this is one record over and over.
+    static constexpr Offset kFewWords = 40;
 
     // `recent` is the output up to the end of the detection, and outlives the result.
     Repetition(const Detection& detection, Symbols recent, Alphabet alphabet);
@@ -77,6 +79,7 @@ struct Repetition {
     bool is_structured = false;
     // Whether a sentence ends in it.
     bool has_stop = false;
+    bool is_formula = false;
 };
 
 }  // namespace spinguard
