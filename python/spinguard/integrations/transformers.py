@@ -166,7 +166,7 @@ class _Generation:
         for output, ids in zip(self._outputs, new_ids, strict=True):
             output += ids
         found = {}
-        for row in self._guards.feed(enumerate(new_ids)):
+        for row in self._guards.feed(range(len(new_ids))):
             self.stopped[row] = True
             if row in self._names and not self._is_padded(self._outputs[row]):
                 found[self._names[row]] = self._detection(row)
