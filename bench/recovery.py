@@ -57,7 +57,7 @@ def summary(name, rows):
 def measure(args):
     model, results = Model(args.url, args.model, args.cache, args.seed), {}
     with ThreadPoolExecutor(args.slots) as pool:
-        tried = PROMPTS[args.prompts][: args.first]
+        tried = PROMPTS[args.prompts][slice(*args.range)]
         arm, ending = ("default", "gave up") if args.stopped else ("no guard", "runaway")
         firsts = pool.map(lambda prompt: trial(model, prompt, ARMS[arm](), 1), tried)
         prompts = [row["prompt"] for row in firsts if row["ending"] == ending]
@@ -77,7 +77,7 @@ def main():
     parser.add_argument("--model", default="smol")
     parser.add_argument("--cache", type=Path, required=True, help="a JSON Lines file of replies; made if missing")
     parser.add_argument("--prompts", choices=PROMPTS, default="held out")
-    parser.add_argument("--first", type=int, help="how many of them to try; all by default")
+    parser.add_argument("--range", type=int, nargs=2, default=[0, None], help="a slice of them; all by default")
     parser.add_argument(
         "--stopped", action="store_true", help="use those that the guard stops, not those that run away"
     )

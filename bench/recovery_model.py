@@ -42,10 +42,12 @@ PROMPTS = {
         [
             *("autumn", "the moon", "an old house", "a river", "money", "the wind"),
             *("a long journey", "childhood", "a garden", "the stars", "a storm", "the forest"),
+            *("a bridge", "silence", "a harbour", "the sun", "a lost letter"),
         ],
         [
             *("vegetables", "flowers", "fish", "board games", "cheeses", "insects"),
             *("spices", "boats", "desserts", "gemstones", "hats", "drinks"),
+            *("nuts", "toys", "berries", "shoes", "reptiles"),
         ],
     ),
 }

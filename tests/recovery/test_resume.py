@@ -168,6 +168,12 @@ def test_sentences_said_again_on_the_way_into_a_loop_are_not_kept():
     assert model.requests[1][-1]["content"] == WORK
 
 
+def test_nor_are_sentences_that_only_reword_earlier_ones():
+    drift = "".join(f"First the loader looks in the {place} folder, and then beside it.\n" for place in ("old", "new"))
+    run_sync(model := Model(reply(WORK + drift + REPEATS), reply(ANSWER)))
+    assert model.requests[1][-1]["content"] == WORK
+
+
 def test_a_callers_own_prefill_is_steered_and_stays_last():
     prefill = {"role": "assistant", "content": "Well,"}
     model = Model(reply(WORK + REPEATS), reply(ANSWER))

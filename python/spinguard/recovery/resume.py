@@ -23,6 +23,10 @@ PENALTIES: Mapping[str, Mapping[str, Any]] = {
 
 RUN_UP = 2000
 """Characters before the repeats in which a model may already have been drifting into them."""
+PHRASE = 12
+"""Characters: two or three words."""
+OLD_SHARE = 0.35
+"""Ordinary prose says far fewer of its phrases twice."""
 
 _SENTENCE_END = re.compile(r"\n+|(?<=\D[.!?])(?= )|[。！？]")
 _DATA = re.compile(r"\s*(?:```(?:json|xml|yaml|csv)|[{\[]\s*[\"{\[\d]|<[\w?!])")
@@ -80,12 +84,13 @@ def bears_penalty(answer: str) -> bool:
 
 
 def _without_run_up(text: str) -> str:
-    """The text without its last sentences, as far back as most of their characters were said before, word for word."""
+    """The text without its last sentences, as far back as `OLD_SHARE` of their phrases were said before."""
     breaks = [match.end() for match in _SENTENCE_END.finditer(text, max(len(text) - RUN_UP, 0))]
-    cut, balance, most = len(text), 0, 0
+    earliest = max(len(text) - 4 * RUN_UP, 0)
+    cut, balance, most = len(text), 0.0, 0.0
     for end, start in pairwise([len(text), *reversed(breaks)]):
-        sentence = text[start:end].strip()
-        balance += len(sentence) if text.find(sentence, 0, start) >= 0 else -len(sentence)
+        places = range(start, end - PHRASE + 1)
+        balance += sum((text.find(text[at : at + PHRASE], earliest, at) >= 0) - OLD_SHARE for at in places)
         if balance > most:
             cut, most = start, balance
     return text[:cut]
