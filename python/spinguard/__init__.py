@@ -13,6 +13,7 @@ _LAZY = {
     "Compact": "policy",
     "GiveUp": "policy",
     "Policy": "policy",
+    "Resume": "policy",
     "Steer": "policy",
     "Supervisor": "policy",
     "arecover": "recovery",
@@ -27,7 +28,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from spinguard.analysis import Report, analyze
     from spinguard.errors import LoopError
-    from spinguard.policy import Compact, GiveUp, Policy, Steer, Supervisor
+    from spinguard.policy import Compact, GiveUp, Policy, Resume, Steer, Supervisor
     from spinguard.recovery import arecover, recover
     from spinguard.settings import Settings
     from spinguard.streams import guarded
@@ -56,6 +57,7 @@ __all__ = [
     "LoopError",
     "Policy",
     "Report",
+    "Resume",
     "Settings",
     "Steer",
     "StreamGuard",
