@@ -55,6 +55,20 @@ std::vector<bool> find_stale(Symbols text) {
     return is_stale;
 }
 
+// A flood of one digit with stray signs in it, or of mixed blanks, never repeats a stretch exactly.
+std::vector<bool> with_floods(std::vector<bool> is_stale, Symbols text) {
+    constexpr int kLeastAlike = 18;  // Of 32 symbols, those that are like the one before.
+    std::uint32_t alike = 0;
+    for (std::size_t i = 1; i < text.size(); ++i) {
+        const bool is_alike = text[i] == text[i - 1] || (is_blank(text[i]) && is_blank(text[i - 1]));
+        alike = (alike << 1U) | (is_alike ? 1U : 0U);
+        if ((traits_of(text[i]) & trait::letter) == 0 && std::popcount(alike) >= kLeastAlike) {
+            is_stale[i] = true;
+        }
+    }
+    return is_stale;
+}
+
 // Blanks, and an end-of-text token that a decoder has left in.
 bool is_empty_ending(Symbols rest) {
     std::u32string signs;
@@ -83,7 +97,7 @@ Offset lines_opening_with(Symbols text, Symbols opening) {
 
 Extents::Extents(Symbols text)
     : text_(text),
-      is_stale_(find_stale(text)),
+      is_stale_(with_floods(find_stale(text), text)),
       trimmed_(text.begin(), std::find_if_not(text.rbegin(), text.rend(), is_blank).base()),
       last_line_(start_of_last_lines(trimmed_, kShortestLine)),
       conclusion_(start_of_last_lines(trimmed_, kConclusion)) {}
@@ -149,6 +163,7 @@ void Extents::widen(Detection& loop, Extent bounds) const {
         }
         loop.repeats = (loop.end - loop.start) / period;
     } else if (loop.kind == Kind::salad) {
+        loop.start = follow(loop.start, std::min(loop.start, bounds.start));
         loop.end = std::max(end_of_salad(loop.end, bounds.end), follow(loop.end, bounds.end));
     } else {
         // Evidence can be complete a little after the loop has ended, so the search starts within it.
