@@ -56,6 +56,15 @@ bool ends_in_numbering(const Detector& detector, Offset end) {
     return rises >= 2;
 }
 
+// The judge may take long to suspect well-formed records. Their numbers tell where they began, at the latest.
+Offset true_start(const Detection& detection, const Repetition& repetition) {
+    constexpr double kShorterAtFirst = 0.85;
+    const Counter* counter = detection.period ? nullptr : repetition.numbering();
+    const double length =
+        counter == nullptr ? 0 : kShorterAtFirst * static_cast<double>(counter->value) * counter->spacing;
+    return std::clamp<Offset>(detection.end - static_cast<Offset>(length), 0, detection.start);
+}
+
 // So that `loop_start` is where what was asked for ends. An exact run keeps its unit and at least two copies.
 void skip_to(Detection& detection, Offset asked_end) {
     if (const Offset period = detection.period.value_or(0); period > 0) {
@@ -95,7 +104,7 @@ bool Appeal::settle(Detection& detection, const Repetition& repetition, Alphabet
                     const Vocabulary* vocabulary) {
     Account& account = account_for(detection, repetition.signature);
     const bool was_excused = account.written > 0 || detection.start < excused_end_;
-    account.written += detection.end - std::max(detection.start, account.end);
+    account.written += detection.end - std::max(true_start(detection, repetition), account.end);
     account.end = detection.end;
 
     if (account.remaining() < 0 && detection.end <= trusted_end_) {
@@ -154,18 +163,13 @@ bool Appeal::passes_review(Detection& review, const Detector& detector, const Vo
 bool Appeal::outruns_list(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary) {
     constexpr double kMostNumbers = 2.5;  // In a record: its own, and a score.
     constexpr double kMargin = 1.3;
-    const auto counter = std::find_if(repetition.counters.begin(), repetition.counters.end(),
-                                      [](const Counter& one) { return one.step == 1; });
-    if (counter == repetition.counters.end() || repetition.words > Repetition::kLabelWords) {
-        return false;
-    }
+    const Counter* counter = repetition.numbering();
     const auto numbers = std::count_if(repetition.terms.begin(), repetition.terms.end(), std::mem_fn(&Term::is_number));
-    const double length = static_cast<double>(counter->value) * counter->spacing;
-    const auto end = static_cast<double>(review.end);
-    if (static_cast<double>(numbers) * counter->spacing > kMostNumbers * kReview || length > kMargin * end ||
-        length * kMargin < end) {
+    if (counter == nullptr || repetition.words > Repetition::kLabelWords ||
+        static_cast<double>(numbers) * counter->spacing > kMostNumbers * kReview) {
         return false;
     }
+    const auto end = static_cast<double>(review.end);
     const Allowance allowance = read_allowance(*prompt_, repetition, Alphabet::text, vocabulary);
     const double items = static_cast<double>(std::max(allowance.shown, allowance.named)) / repetition.item;
     const auto asked_end = static_cast<Offset>(end * items / static_cast<double>(counter->value));

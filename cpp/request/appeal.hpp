@@ -1,7 +1,7 @@
 // Before a guard fires, it asks whether the request shows or asks for the repetition, and how much of it.
 //
 // Each repetition has an account: the length that the prompt allows, and the length that has been written. The prompt
-// is read when an account is opened and when it runs out, so a healthy stream never pays for it. An appeal depends only
+// is read when an account is opened and when it runs out, so healthy prose never pays for it. An appeal depends only
 // on the detections and on the symbols before them, so the verdict stays the same however the stream is cut.
 #pragma once
 

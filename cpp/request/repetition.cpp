@@ -253,4 +253,13 @@ bool Repetition::opens_the_answer() const {
            });
 }
 
+const Counter* Repetition::numbering() const {
+    constexpr double kTolerance = 1.3;
+    const auto found = std::find_if(counters.begin(), counters.end(), [this](const Counter& counter) {
+        const double share = static_cast<double>(counter.value) * counter.spacing / static_cast<double>(end);
+        return counter.step == 1 && share <= kTolerance && share * kTolerance >= 1;
+    });
+    return found == counters.end() ? nullptr : &*found;
+}
+
 }  // namespace spinguard

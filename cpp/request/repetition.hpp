@@ -43,6 +43,8 @@ struct Repetition {
 
     // Whether it began so early that it is the answer, and not something that happened on the way to it.
     [[nodiscard]] bool opens_the_answer() const;
+    // The counter that has numbered the records from 1 since about the start of the message, or null.
+    [[nodiscard]] const Counter* numbering() const;
     // Whether a record is a value or a row of data, and not a sentence.
     [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
     // Whether a record is data, or an answer is nothing but labels, names or commands.
