@@ -126,7 +126,9 @@ NAMED = {
     "counting in lithuanian": Case("Suskaičiuok nuo 100 iki 5000", 4901, lambda n: f"{99 + n}\n"),
     "counting in far words": Case("Start at 1 and keep going until you reach 2500.", 2500, lambda n: f"{n},"),
     "multiples": Case("List the first 2000 multiples of 7.", 2000, lambda n: f"{7 * n}, "),
-    "records without a verb": Case("400 vacant rooms as SQL please", 400, lambda n: f"  ({n}, 'vacant', NULL),\n"),
+    "records without a verb": Case(
+        "400 vacant rooms as SQL please", 400, lambda n: f"INSERT INTO rooms (id, guest) VALUES ({n}, NULL);\n"
+    ),
     "commands": Case("Bash lines to create 800 users", 800, lambda n: f"useradd -m -s /bin/bash trainee{n}\n"),
     "a grid and its value": Case("Dump a 64×128 framebuffer, all 255", 64, row("255", 128, " ", ("", "\n"))),
     "a model class": Case("rows: list[Row] = Field(min_length=190)", 190, lambda _: '{"name": "", "room": ""},'),
@@ -173,7 +175,9 @@ SHOWN = {
     "a log": Case("Quote this for the ticket:\n" + LOG * 300, 300, lambda _: "> " + LOG),
     "a log after a long system prompt": Case(SYSTEM + "\nQuote this:\n" + LOG * 100, 100, lambda _: LOG),
     "a log in a tool result": Case(json.dumps({"stdout": LOG * 200}), 200, lambda _: LOG),
-    "a log in escapes": Case(json.dumps({"stdout": "连接超时，正在重试。\n" * 500}), 500, lambda _: "连接超时，正在重试。\n"),
+    "a log in escapes": Case(
+        json.dumps({"stdout": "连接超时，正在重试。\n" * 500}), 500, lambda _: "连接超时，正在重试。\n"
+    ),
     "a log with times": Case(
         "Remove the colours:\n" + lines(lambda n: f"\x1b[31m{stamp(n)} {LOG}", 500), 500, lambda n: f"{stamp(n)} {LOG}"
     ),
