@@ -57,7 +57,7 @@ private:
 
     bool passes_review(Detection& review, const Detector& detector, const Vocabulary* vocabulary);
     bool settle(Detection& detection, const Repetition& repetition, Alphabet alphabet, const Vocabulary* vocabulary);
-    bool outruns_list(Detection& suspected, const Repetition& repetition, const Vocabulary* vocabulary);
+    bool outruns_list(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary);
     bool goes_on_within_allowance(const Detection& detection);
     Account& account_for(const Detection& detection, const Signature& signature);
     [[nodiscard]] Offset written_alike(const Account& account) const;

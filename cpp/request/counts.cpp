@@ -23,6 +23,15 @@ constexpr double kMostWords = 0.5;
 
 void raise(double& length, double candidate) { length = std::max(length, candidate); }
 
+// The less else speaks for a count, the nearer its verb must stand.
+bool is_order(const Mention& mention, bool has_unit, bool is_counted) {
+    if (has_unit) {
+        return mention.is_ordered(kSentence, kSentence);
+    }
+    return is_counted ? mention.is_ordered(kClause, kNextWords)
+                      : mention.is_ordered(kNextWords, 0) && mention.at(1).is_word();
+}
+
 }  // namespace
 
 void Counts::read(std::span<const Term> line, bool has_wording) {
@@ -197,17 +206,9 @@ void Counts::weigh_count(const Mention& mention) {
         length /= mention.at(1).is_word() ? 1 : static_cast<double>(std::abs(counter->step));
     }
 
-    const bool is_ordered = has_unit     ? mention.is_ordered(kSentence, kSentence)
-                            : is_counted ? mention.is_ordered(kClause, kNextWords)
-                                         : mention.is_ordered(kNextWords, 0) && mention.at(1).is_word();
     const bool is_records = is_counted ? repetition_.is_list() : repetition_.has_fields;
-    if (is_ordered) {
-        raise(if_worded_, length);
-        raise(always_, is_records || repetition_.words == 0 ? length : 0);
-        raise(if_data_, has_unit ? length : 0);
-        raise(if_first_, is_times || mention.has(Role::same, kClause, kClause) ? length : 0);
-        const bool multiplies = is_times || (has_unit && sentence.has(Role::each));
-        raise(copies_, multiplies && mention.value() <= kFewCopies ? mention.value() : 0);
+    if (is_order(mention, has_unit, is_counted)) {
+        weigh_order(mention, length, has_unit, is_records);
     }
     // Where the language is known, a sentence without any sign of an order is material.
     const bool may_be_order = !is_known_language_ || sentence.has(Role::produce) || mention.is_set_off();
@@ -217,6 +218,16 @@ void Counts::weigh_count(const Mention& mention) {
         (mention.is_likely_count() || is_plain_counting) && (is_counted || !sentence.has(Role::compute))) {
         guess(mention, length);
     }
+}
+
+void Counts::weigh_order(const Mention& mention, double length, bool has_unit, bool is_records) {
+    const bool is_times = mention.says_times();
+    raise(if_worded_, length);
+    raise(always_, is_records || repetition_.words == 0 ? length : 0);
+    raise(if_data_, has_unit ? length : 0);
+    raise(if_first_, is_times || mention.has(Role::same, kClause, kClause) ? length : 0);
+    const bool multiplies = is_times || (has_unit && mention.sentence.has(Role::each));
+    raise(copies_, multiplies && mention.value() <= kFewCopies ? mention.value() : 0);
 }
 
 double Counts::length() const {

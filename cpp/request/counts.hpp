@@ -46,6 +46,7 @@ private:
     bool weigh_dimensions(const Mention& mention);
     bool weigh_range(const Mention& mention);
     void weigh_count(const Mention& mention);
+    void weigh_order(const Mention& mention, double length, bool has_unit, bool is_records);
     void guess(const Mention& mention, double length);
     [[nodiscard]] bool is_repeated(const Mention& mention) const;
 
