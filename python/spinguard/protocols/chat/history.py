@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 from ...wire.fields import Fields, array, field, fields, integer, string
 from ..conversation import Message, Part, Path, Role
@@ -17,12 +17,12 @@ _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant
 _ROLES |= {"tool": "tool", "function": "tool"}
 
 # How llama-server, SGLang and older versions of vLLM take a schema, a grammar or a pattern.
-_CONSTRAINTS = ("json_schema", "grammar", "regex", "ebnf")
-_CONSTRAINTS += ("guided_json", "guided_regex", "guided_grammar", "guided_choice")
+_CONSTRAINTS = ["json_schema", "grammar", "regex", "ebnf"]
+_CONSTRAINTS += ["guided_json", "guided_regex", "guided_grammar", "guided_choice"]
 
 
 class ChatHistory(History):
-    SYSTEM_KEYS = ("documents",)
+    SYSTEM_KEYS: ClassVar[tuple[str, ...]] = ("documents",)
 
     def recognizes(self, message: Any) -> bool:
         get = fields(message)
