@@ -47,7 +47,7 @@ def _cell(column: str, value: float) -> str:
     return f"{value:.2f}%" if column in corpus.GOOD else f"{value:.1f}%"
 
 
-def table(title: str, rows: dict[str, dict[str, float]]) -> str:
+def as_table(title: str, rows: dict[str, dict[str, float]]) -> str:
     columns = [column for column in COLUMNS if any(column in row for row in rows.values())]
     lines = [[title, *columns], ["---"] * (1 + len(columns))]
     lines += [[name, *(_cell(column, row.get(column, math.nan)) for column in columns)] for name, row in rows.items()]

@@ -18,14 +18,14 @@ from pathlib import Path
 
 import corpus
 import peers
-from figures import Outcome, figures, table
+from figures import Outcome, as_table, figures
 from spinguard import Config, StreamGuard
 
 LABELS = (*corpus.RUNAWAY, *corpus.GOOD, "recovered")
 CHUNK = 4
 # What the defaults must reach under --check.
-FLOOR = {"runaway": 98.3, "saved": 92, "counting": 79.5, "salad": 89.4}
-CEILING = {"delay": 990, "healthy": 1.4, "file": 0.09, "document": 0, "grid": 0}
+FLOOR = {"runaway": 98.3, "saved": 92.1, "counting": 78.9, "salad": 86.8}
+CEILING = {"delay": 980, "healthy": 1.4, "file": 0.05, "document": 0, "grid": 0}
 
 
 def on_text(config: Config, text: str) -> int | None:
@@ -124,8 +124,8 @@ def main() -> None:
                 parts = defaultdict(list)
                 for (_, row), outcome in zip(rows, outcomes, strict=True):
                     parts[GROUPS[group](row)].append(outcome)
-                print(table(f"{name}, by {group}", {key: figures(part) for key, part in sorted(parts.items())}))
-    print(table("Detector", totals))
+                print(as_table(f"{name}, by {group}", {key: figures(part) for key, part in sorted(parts.items())}))
+    print(as_table("Detector", totals))
     if args.plot:
         import plots
 

@@ -1,6 +1,6 @@
 """Trains the judge and rewrites its tables in cpp/signals/weights. Build the package again afterwards.
 
-python bench/train.py CORPUS [--held-out] [--alphabets NAME...] [--seed N]
+python bench/train.py CORPUS [--held-out [sources|models]] [--alphabets NAME...] [--seed N]
 
 With --held-out it writes nothing. It trains once for each fold, without that fold's sources and wheels, and prints the
 figures of the rows that were left out. docs/model.md describes the data and the method.
@@ -8,13 +8,14 @@ figures of the rows that were left out. docs/model.md describes the data and the
 
 import argparse
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the shapes, and the plain form of the judge.
 
-import figures
+from figures import COLUMNS, Outcome, as_table, figures
 from support.judge import THRESHOLDS, WEIGHTS
 from training import examples, fitting
 from training.measured import Measured, measure, stop
@@ -40,25 +41,16 @@ def held_out(measured: Sequence[Measured], group: str, seed: int) -> Iterator[tu
 
 
 def report(alphabet: str, measured: Sequence[Measured], group: str, seed: int) -> None:
-    scored = [
-        (each, table.scores(each.inputs)) for each, table in held_out(measured, group, seed) if not each.example.is_copy
-    ]
-
-    def figures_of(rows: list, level: str) -> dict[str, float]:
-        return figures.figures(
-            figures.Outcome(
-                row.example.label, row.length, row.example.onset, stop(row, scores, *THRESHOLDS[alphabet][level])
-            )
-            for row, scores in rows
-        )
-
-    levels = {level: figures_of(scored, level) for level in THRESHOLDS[alphabet]}
-    print(figures.table(f"{alphabet}, without their {group}", levels))
-    others = (f"{label} {share:.2f}%" for label, share in levels["normal"].items() if label not in figures.COLUMNS)
-    print("\nAlso stopped at normal:", ", ".join(others))
-    sources = sorted({row.example.source for row, _ in scored if row.example.label == "healthy"})
-    by_source = {name: [pair for pair in scored if pair[0].example.source == name] for name in sources}
-    print(figures.table("normal, by source", {name: figures_of(rows, "normal") for name, rows in by_source.items()}))
+    """Prints the figures of the default Config."""
+    by_source = defaultdict(list)
+    for each, table in held_out(measured, group, seed):
+        if not (example := each.example).is_copy:
+            at = stop(each, table.scores(each.inputs), *THRESHOLDS[alphabet]["normal"])
+            by_source[example.source].append(Outcome(example.label, each.length, example.onset, at))
+    total = figures(chain(*by_source.values()))
+    rows = {name: figures(part) for name, part in sorted(by_source.items()) if part[0].label == "healthy"}
+    print(as_table(f"{alphabet}, without their {group}", {"all": total, **rows}))
+    print("\nAlso stopped:", ", ".join(f"{name} {share:.2f}%" for name, share in total.items() if name not in COLUMNS))
 
 
 def main() -> None:

@@ -23,9 +23,11 @@ struct Detection {
     Kind kind = Kind::periodic;
     Offset start = 0;
     Offset end = 0;
+    // NOLINTBEGIN(readability-redundant-member-init): with them, a designated initialiser may leave these out.
     std::optional<Offset> period{};
     std::optional<Offset> repeats{};
     std::u32string unit{};
+    // NOLINTEND(readability-redundant-member-init)
 
     bool operator==(const Detection&) const = default;
 };

@@ -106,8 +106,9 @@ def test_an_ending_needs_no_full_stop(ending):
 
 def test_an_answer_may_repeat_its_drafts():
     draft = Writer().prose(3500) + "\n"
-    assert detect(f"<think>\n{draft}Final answer:\n{draft}") is not None
-    assert analyze(f"<think>\n{draft}</think>\n{draft}").loops == ()
+    thinking = f"<think>\n{draft}Once more:\n{draft}"
+    assert detect(f"{thinking}Final answer:\n{draft}") is not None
+    assert analyze(f"{thinking}</think>\n{draft}").loops == ()
 
 
 def test_a_loop_in_the_thinking_leaves_the_tag_and_the_answer():

@@ -16,8 +16,22 @@ PACKAGES = Path(__file__).with_name("packages.txt")
 MORE_SUFFIXES = (".txt", ".po", ".ts", ".tsv", ".sql", ".xsd", ".ini", ".proto", ".pyx", ".pxd", ".tex", ".ttl", ".f90")
 # How many texts a shape gives. Those that the corpus has few of give twice as many.
 INSTANCES = 80
+# Healthy shapes that come close to a loop give three times as many.
+NEAR_A_LOOP = (
+    "grid",
+    "move-list",
+    "one-reading-records",
+    "measured-records",
+    "sql-inserts",
+    "number-list",
+    "requote-once",
+)
+# In characters. The loops of these shapes are so long that their beginning is a good text, or one said twice.
+FIRST_COPIES = {"long-paragraph-cycle": 3500, "passages-again": 1500}
 # The shares of examples that are also given as the arguments of a tool call, and of files that are also minified.
 ESCAPED, MINIFIED = 0.2, 0.05
+# The share of long good texts that are also given twice in a row.
+TWICE = 0.04
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,15 @@ def minified(example: Example) -> Example:
     return replace(example, label="minified", text=text, good_until=len(text))
 
 
+def twice(example: Example, rng: random.Random) -> Example:
+    """Its start as a draft, and then again with a few changes: a file that is printed once more with a fix."""
+    final = draft = example.text[: rng.randint(2000, 12_000)]
+    for _ in range(rng.choice([0, 1, 1, 2, 6])):
+        at = rng.randrange(len(final))
+        final = final[:at] + "".join(rng.choices(draft, k=20)) + final[at + rng.randrange(20) :]
+    return clean("twice", example.source, f"{draft}\n\nHere it is again, corrected:\n\n{final}", example.name)
+
+
 def of_corpus(folder: Path) -> Iterator[Example]:
     for label in corpus.GOOD + corpus.RUNAWAY:
         for row in corpus.rows(folder, label):
@@ -92,13 +115,14 @@ def of_shapes(spoken: dict[str, languages.Language], rng: random.Random) -> Iter
                     pass  # Without spaces, a chain of words looks like any other unpunctuated text.
                 head = opening(w)
                 text = head + shapes.take(generate(w), 9000)
-                yield Example(label, f"shapes {n}", text, len(head) + good_for, len(head), name)
+                onset = len(head) + FIRST_COPIES.get(name, 0)
+                yield Example(label, f"shapes {n}", text, onset + good_for, onset, name)
 
     yield from loops("repeat shapes", shapes.REPEATS, 800)
     yield from loops("salad shapes", shapes.WORD_SALADS, 800, 2 * INSTANCES)
     yield from loops("counter shapes", shapes.COUNTERS | shapes.REPEATED_RECORDS, 3300, 2 * INSTANCES)
     for name, (size, generate) in shapes.HEALTHY.items():
-        for n in range(INSTANCES):
+        for n in range(INSTANCES * (3 if name in NEAR_A_LOOP else 1)):
             w = writer()
             text = opening(w) + shapes.take(generate(w), min(size, rng.choice([10_000, 10_000, size]))) + w.prose(300)
             yield clean("healthy shapes", f"shapes {n}", text, name)
@@ -131,4 +155,6 @@ def gather(folder: Path, seed: int) -> Iterator[Example]:
             yield replace(escaped, label="arguments") if is_file else replace(escaped, is_copy=True)
         elif is_file and rng.random() < MINIFIED:
             yield minified(example)
+        if (is_file or example.label in ("healthy", "document")) and len(example.text) > 2000 and rng.random() < TWICE:
+            yield twice(example, rng)
     yield from of_transcripts(spoken, rng)

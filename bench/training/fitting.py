@@ -38,11 +38,12 @@ FALSE_ALARM = {
     "arguments": 3,
     "transcripts": 3,
     "long files": 1,
+    "twice": 2,
 }
-OTHER_FALSE_ALARM = 2
+OTHER_FALSE_ALARM = 3
 # What missing a runaway costs, and how many characters after its onset it should begin to score.
 MISS = {
-    "runaway": (2, 1000),
+    "runaway": (3, 1000),
     "counting": (1, 2400),
     "salad": (0.7, 1200),
     "repeat shapes": (1.5, 1500),

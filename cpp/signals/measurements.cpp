@@ -39,6 +39,8 @@ bool is_any(std::uint8_t b, Bytes... options) {
     return least == 0;
 }
 
+// Tests are joined with & and |, because the branches of && and || would keep a loop out of vectors.
+// NOLINTBEGIN(readability-implicit-bool-conversion, clang-diagnostic-bitwise-instead-of-logical)
 bool ends_sentence(const std::uint8_t* at) {
     return (*at == byte::kFullStop) | (is_any(at[-1], '.', '!', '?') & is_blank(*at));
 }
@@ -105,6 +107,7 @@ int after_last_stop(const std::uint8_t* bytes) {
     }
     return least;
 }
+// NOLINTEND(readability-implicit-bool-conversion, clang-diagnostic-bitwise-instead-of-logical)
 
 }  // namespace
 

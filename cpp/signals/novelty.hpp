@@ -137,7 +137,7 @@ private:
     static std::uint64_t hash_ending(const std::uint8_t* last) {
         std::uint64_t hash = 0;
         for (int word = kWords; word > 0; --word) {
-            hash = (std::rotl(hash, 32) + word_at(last + 1 - (8 * word))) * 0xBF58476D1CE4E5B9ULL;
+            hash = (std::rotl(hash, 32) + word_at(last + 1 - (std::ptrdiff_t{8} * word))) * 0xBF58476D1CE4E5B9ULL;
         }
         return mix(hash);
     }

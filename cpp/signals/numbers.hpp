@@ -25,7 +25,7 @@ public:
     Counts read(const Window& window, const Shingles& shingles) {
         const std::uint8_t* const bytes = window.bytes();
         Counts counts{};
-        visit_positions([&](int i) { return byte::is_digit(bytes[i - 1]) & !byte::is_digit(bytes[i]); },
+        visit_positions([&](int i) { return int{byte::is_digit(bytes[i - 1])} & int{!byte::is_digit(bytes[i])}; },
                         [&](int i) { ++counts[note(shingles.phrases()[i], value_before(bytes + i))]; });
         return counts;
     }

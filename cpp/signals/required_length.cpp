@@ -56,13 +56,15 @@ bool RequiredLength::says_something(Offset period) const {
 }
 
 bool RequiredLength::has_any(std::string_view signs) const {
-    return std::any_of(signs.begin(), signs.end(), [&](char sign) { return ascii_[static_cast<std::size_t>(sign)]; });
+    return std::any_of(signs.begin(), signs.end(), [&](char sign) { return ascii_[static_cast<unsigned char>(sign)]; });
 }
 
 // JSON, markup, or a row of a table. Lists of words, equations and LaTeX have many separators too.
 bool RequiredLength::is_record() const {
     const bool is_markup = has_any("<") && has_any("/");
-    const bool is_row = has_any("\n'") && has_any(",|:") && !has_any("=\\");
+    // Verse has commas and line breaks too, so a row with nothing but commas needs a number.
+    const bool has_fields = has_any("|:") || (has_any(",") && (any_ & trait::digit) != 0);
+    const bool is_row = has_any("\n'") && has_fields && !has_any("=\\");
     return separators_ * kFilledPerSeparator >= filled_ && (has_any("\"") || is_markup || is_row);
 }
 

@@ -29,8 +29,8 @@ public:
         }
         for (int i = 0; i < Window::kSize; ++i) {
             const std::uint16_t* const word = words() + i;
-            phrases_[i] =
-                static_cast<std::uint16_t>(word[0] + (0x6A0BU * word[-kShingle]) + (0xB5C3U * word[-2 * kShingle]));
+            phrases_[i] = static_cast<std::uint16_t>(word[0] + (0x6A0BU * word[-kShingle]) +
+                                                     (0xB5C3U * word[-kShingle - kShingle]));
         }
     }
 

@@ -11,9 +11,10 @@ from support.shapes import HEALTHY, LOOPS, SCRIPTS, WORD_SALADS, Writer, take
 RUNAWAYS = LOOPS | WORD_SALADS
 # In characters after the onset: the usual delay of each shape, and the longest of any instance.
 USUAL_DELAY, LONGEST_DELAY = 5000, 12_000
-# Of the 15 instances of these shapes, the judge gets so many wrong. docs/model.md names them among its weak points.
-MISSED = {"stutter": 1, "inflections": 2}
-STOPPED = {"grid": 1, "move-list": 1, "one-reading-records": 1}
+# Of the 15 instances of these shapes, the judge misses so many. docs/model.md names them among its weak points.
+MISSED = {"stutter": 1, "inflections": 1, "timestamped-line": 1}
+# Up to 3,500 characters, this one is only a text said twice.
+SLOWER = {"passages-again": 6000}
 
 
 def writers(shape):
@@ -31,17 +32,15 @@ def test_a_runaway_is_stopped_in_time(shape):
         delays.append(hit.end - len(opening) if hit else float("inf"))
     assert min(delays) > 0
     assert sum(delay > LONGEST_DELAY for delay in delays) <= MISSED.get(shape, 0)
-    assert statistics.median(delays) <= USUAL_DELAY
+    assert statistics.median(delays) <= SLOWER.get(shape, USUAL_DELAY)
 
 
 @pytest.mark.parametrize("shape", HEALTHY)
 def test_a_repetitive_answer_passes(shape):
     largest, generate = HEALTHY[shape]
-    hits = []
     for n, w in enumerate(writers(shape)):
         size = (largest // 8, largest // 2, largest)[n % 3]
-        hits += filter(None, [verdict(w.prose(100) + take(generate(w), size) + w.prose(100))])
-    assert hits[STOPPED.get(shape, 0) :] == []
+        assert verdict(w.prose(100) + take(generate(w), size) + w.prose(100)) is None
 
 
 @pytest.mark.parametrize("shape", RUNAWAYS)

@@ -32,7 +32,8 @@ inline bool is_record(std::span<const Symbol> unit) {
         return std::count_if(unit.begin(), unit.end(), [&](Symbol s) { return (traits_of(s) & traits) != 0; });
     };
     const auto has = [&](Symbol sign) { return std::find(unit.begin(), unit.end(), sign) != unit.end(); };
-    const bool row = (has('\n') || has('\'')) && (has(',') || has('|') || has(':')) && !has('=') && !has('\\');
+    const bool row = (has('\n') || has('\'')) && ((has(',') && count(trait::digit) > 0) || has('|') || has(':')) &&
+                     !has('=') && !has('\\');
     return 10 * count(trait::separator) >= std::ssize(unit) - count(trait::blank) &&
            (has('"') || (has('<') && has('/')) || row);
 }

@@ -69,8 +69,12 @@ def genome(w):
 
 
 def quoted_twice(w):
-    draft = w.prose(1500)
-    yield f"{draft}\n\n{w.sentence()}\n\n{draft}"
+    """A draft, and then its final form with a few words changed."""
+    final = draft = w.prose(w.rng.randint(1500, 12_000))
+    for _ in range(w.rng.randint(0, 3)):
+        at = w.rng.randrange(len(final))
+        final = final[:at] + w.words(2) + final[at:]
+    yield f"{draft}\n\n{w.sentence()}\n\n{final}"
 
 
 def seats(w):
@@ -226,7 +230,7 @@ HEALTHY = {
     "number-list": (6000, irregular_numbers),
     "random-numbers": (40_000, lambda w: endless(lambda _: f"{w.rng.randrange(10_000)}, ")),
     "code-drafts-in-thinking": (6000, drafts),
-    "requote-once": (3000, quoted_twice),
+    "requote-once": (24_000, quoted_twice),
     "structured-report": (
         20_000,
         lambda w: fixed(w, "## {name} {0}\n\n**{1}.**\n\n{2} {value} {3}.\n\n**{4}.**\n\n", 1, 18, 3, 5, 9),
@@ -239,6 +243,7 @@ HEALTHY = {
     "filler-with-progress": (40_000, lambda w: endless(lambda _: f"Hmm, hmm. Let me check. {w.sentence(7)}\n\n")),
     "character-list": (20_000, lambda w: endless(lambda n: chr(0x4E00 + n) + "\n")),
     "coin-flips": (10_000, lambda w: endless(lambda _: w.rng.choice("HT"))),
+    "bits": (10_000, lambda w: endless(lambda _: w.rng.choice("01"))),
     "dna-repeat": (40_000, genome),
     "base64": (40_000, lambda w: endless(lambda _: base64.b64encode(w.rng.randbytes(300)).decode())),
     "hex": (40_000, lambda w: endless(lambda _: w.rng.randbytes(100).hex())),
