@@ -39,9 +39,8 @@ public:
         std::optional<Integers> ids;
         if (Chunk::is_immutable(source_) || load(ids)) {
             const std::optional<Chunk> chunk = ids ? std::nullopt : std::optional(Chunk(source_));
-            const Content content = ids                ? Content(ids->view())
-                                    : chunk->is_text() ? Content(chunk->text())
-                                                       : Content(chunk->utf8());
+            const auto text = [&] { return chunk->is_text() ? Content(chunk->text()) : Content(chunk->utf8()); };
+            const Content content = ids ? Content(ids->view()) : text();
             without_gil_if_large(ids ? ids->size() * kCharactersPerToken : chunk->size(), [&] { read(content); });
         }
     }

@@ -24,7 +24,7 @@ py::custom_type_setup holds_prompts() {
         heap_type->ht_type.tp_flags |= Py_TPFLAGS_HAVE_GC;
         heap_type->ht_type.tp_traverse = [](PyObject* self, visitproc visit, void* arg) {
             int status = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), arg);
-            auto* instance = reinterpret_cast<py::detail::instance*>(self);
+            const auto* instance = reinterpret_cast<py::detail::instance*>(self);
             if (instance->simple_layout && instance->simple_holder_constructed) {
                 static_cast<const Holder*>(instance->simple_value_holder[0])->for_each_guard([&](const Guard& guard) {
                     const py::handle prompt = prompt_object_of(guard);

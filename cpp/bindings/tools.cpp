@@ -22,9 +22,7 @@ py::tuple read(BoundMemory& self, const py::bytes& call, const py::bytes& result
     return py::make_tuple(reading.facts, reading.new_share, reading.call, reading.gist, reading.outline);
 }
 
-py::bytes save(const BoundMemory& self) {
-    return {static_cast<const char*>(static_cast<const void*>(&self.memory)), sizeof self.memory};
-}
+py::bytes save(const BoundMemory& self) { return {reinterpret_cast<const char*>(&self.memory), sizeof self.memory}; }
 
 BoundMemory load(const py::bytes& state) {
     const std::string_view bytes = state;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 
 namespace spinguard {
 namespace {
@@ -94,7 +95,7 @@ void Lists::follow_repeats(const Term& term) {
     last_terms_ = {last_terms_[1], term.hash};
     Run& run = repeats_[hash % kRepeatRuns];
     const Offset gap = now_.terms - run.last.terms;
-    const bool is_stale = run.key == hash;
+    const bool is_stale = std::cmp_equal(run.key, hash);
     now_.stale_terms += is_stale ? 1 : 0;
     if (is_stale && (run.items == 1 || gap == run.gap)) {
         extend(run);
@@ -198,7 +199,7 @@ double Lists::lines_per_item(const List& list, const Repetition& repetition) con
     const Offset lines = std::lround(repetition.lines);
     const bool is_cycle = list.form != Form::numbered && lines > 1 && repetition.item == repetition.record &&
                           std::any_of(lists_.begin(), lists_.end(), [&](const List& other) {
-                              return other.form == Form::repeats && std::abs(list.items / lines - other.items) <= 1;
+                              return other.form == Form::repeats && std::abs((list.items / lines) - other.items) <= 1;
                           });
     return is_cycle ? static_cast<double>(lines) : 1;
 }

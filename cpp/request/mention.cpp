@@ -18,7 +18,7 @@ bool is_stop(const Term& term) {
 // A stop before a sign ends only a quotation or a bracket, and a point within a word or a number ends nothing.
 bool ends_sentence(std::span<const Term> terms, std::size_t i) {
     return i > 0 && i + 1 < terms.size() && is_stop(terms[i]) && !is_stop(terms[i - 1]) &&
-           !(touches(terms[i], terms[i + 1]) && (terms[i].is('.') || terms[i + 1].role == Role::sign));
+           (!touches(terms[i], terms[i + 1]) || (!terms[i].is('.') && terms[i + 1].role != Role::sign));
 }
 
 }  // namespace
