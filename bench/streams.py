@@ -45,7 +45,7 @@ def sdk_for(endpoint, frames):
 def run_filter(endpoint, chunks):
     stream = FrameFilter(EventFilter(protocols.named(endpoint), protocols.Ask(), Reply(keep_text=False)))
     for chunk in chunks:
-        if not (stream.skim(chunk) or stream.overflowed):
+        if not (stream.feed_fast(chunk) or stream.overflowed):
             stream.feed(chunk)
 
 

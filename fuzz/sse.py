@@ -30,7 +30,7 @@ VALUES = [None, True, 0, 1, -1, 1e999, 10**30, "", "stop", "repetition", "abcd" 
 
 
 class ParsingFilter(FrameFilter):
-    def skim(self, chunk):
+    def feed_fast(self, chunk):
         return False
 
 
@@ -44,7 +44,7 @@ def run(kind, protocol, limit, chunks):
     stream, output = kind(judge, limit), b""
     for chunk in chunks:
         if not (judge.over or stream.overflowed):
-            output += chunk if stream.skim(chunk) else stream.feed(chunk)
+            output += chunk if stream.feed_fast(chunk) else stream.feed(chunk)
     output += b"" if stream.overflowed else stream.end()
     assert not judge.reply.faulted
     json.dumps(judge.transcript.whole())

@@ -30,7 +30,7 @@ def run(endpoint, chunks, config=None, **options):
     stream, output = new_filter(endpoint, config, **options), b""
     for each in chunks:
         if not stream.events.over:
-            output += each if stream.skim(each) else stream.feed(each)
+            output += each if stream.feed_fast(each) else stream.feed(each)
     output += stream.end()
     assert not stream.events.reply.faulted
     return output + (stream.close(stream.events.usage(Usage(9))) if stream.events.over else b"")

@@ -83,7 +83,7 @@ class Restater:
         """Read what the client already has."""
         frames = self._frames = self._frames or FrameFilter(self._filter())
         for chunk in self._backlog:
-            if not frames.skim(chunk):
+            if not frames.feed_fast(chunk):
                 frames.feed(chunk)
         self._backlog.clear()
         return frames
@@ -93,7 +93,7 @@ class Restater:
         if events.over:
             return b""
         events.learn(self._stops, self._thoughts, self._stop_as)
-        restated = chunk if frames.skim(chunk) else frames.feed(chunk)
+        restated = chunk if frames.feed_fast(chunk) else frames.feed(chunk)
         return restated + frames.close(self._usage()) if events.over else restated
 
 

@@ -132,7 +132,7 @@ class ModelCall:
         reply = self._reply
         if self._settings.enabled and not (self.is_stopped or reply.faulted):
             try:
-                if self._reader.skim(item) is None:
+                if self._reader.feed_fast(item) is None:
                     self._reader.feed(item)
                 if reply.loops:
                     self._on_loop(reply.loops[0])

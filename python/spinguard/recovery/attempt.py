@@ -27,7 +27,7 @@ class Attempt:
 
     def feed(self, item: object) -> Chunk:
         reader = self.reader
-        if (text := reader.skim(item)) is not None:
+        if (text := reader.feed_fast(item)) is not None:
             if self._items:
                 self._items.append(item)
             channel = reader.channel

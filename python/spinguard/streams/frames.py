@@ -43,7 +43,7 @@ class FrameFilter:
     def overflowed(self) -> bool:
         return self._splitter.overflowed
 
-    def skim(self, chunk: bytes) -> bool:
+    def feed_fast(self, chunk: bytes) -> bool:
         """Take `chunk` if it is exactly one healthy event like the last, as most are. If not, it is still to be fed."""
         template = self._template
         if template is None or self.is_mid_frame or len(chunk) > self._limit or (text := template.match(chunk)) is None:
@@ -61,7 +61,7 @@ class FrameFilter:
         output = []
         self.is_mid_frame = False
         for frame in self._splitter.feed(chunk):
-            output.append(frame if self.skim(frame) else self._take(frame))
+            output.append(frame if self.feed_fast(frame) else self._take(frame))
             if self.events.over:
                 break
         self.is_mid_frame = bool(self._splitter.held)

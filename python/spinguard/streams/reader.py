@@ -28,7 +28,7 @@ class Reader:
         self.format: Format | None = None
         """None for plain text."""
         self.channel: Channel = ANSWER
-        """Of the text that `skim` returns."""
+        """Of the text that `feed_fast` returns."""
         self._keep = keep
         self._transcript: Transcript | None = None
         self._pattern: object = None
@@ -42,7 +42,7 @@ class Reader:
     def protocol(self) -> Protocol | None:
         return self.format if isinstance(self.format, Protocol) else None
 
-    def skim(self, item: object) -> str | None:
+    def feed_fast(self, item: object) -> str | None:
         """Take `item` and return its text, if it is like the last, as most are. If not, it is still to be fed."""
         text = text_in(self._pattern, item)
         if text is not None:
@@ -54,7 +54,7 @@ class Reader:
 
     def feed(self, item: object) -> list[Delta]:
         """Take any item, and return what it brought. The loops that it completes are in `reply.loops`."""
-        if (text := self.skim(item)) is not None:
+        if (text := self.feed_fast(item)) is not None:
             return [Text(self.channel, text)]
         if isinstance(item, (str, bytes, bytearray, memoryview)):
             return self._feed_text(item if isinstance(item, str) else self._utf8.decode(item))

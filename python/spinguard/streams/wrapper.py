@@ -113,10 +113,10 @@ class _EitherGuardedStream(GuardedStream[T], AsyncGuardedStream[T]):  # type: ig
 
 
 def _guard(source: object, gate: _Gate) -> Generator[Any, None, None]:
-    skim, loops = gate.reader.skim, gate.reader.reply.loops
+    feed_fast, loops = gate.reader.feed_fast, gate.reader.reply.loops
     with opened(source) as stream:
         for item in stream:
-            if ((is_taken := skim(item) is not None) and not loops) or gate.passes(item, is_taken):
+            if ((is_taken := feed_fast(item) is not None) and not loops) or gate.passes(item, is_taken):
                 yield item
             if loops:
                 gate.check()
@@ -124,10 +124,10 @@ def _guard(source: object, gate: _Gate) -> Generator[Any, None, None]:
 
 
 async def _aguard(source: object, gate: _Gate) -> AsyncGenerator[Any, None]:
-    skim, loops = gate.reader.skim, gate.reader.reply.loops
+    feed_fast, loops = gate.reader.feed_fast, gate.reader.reply.loops
     async with aopened(source) as stream:
         async for item in stream:
-            if ((is_taken := skim(item) is not None) and not loops) or gate.passes(item, is_taken):
+            if ((is_taken := feed_fast(item) is not None) and not loops) or gate.passes(item, is_taken):
                 yield item
             if loops:
                 gate.check(stream)

@@ -93,14 +93,14 @@ class Exchange:
     def _call(self, data: bytes) -> AppCall:
         self._response = Dropped({})
         scope = self._scope if data is self._data else http.with_headers(self._scope, http.sized(data))
-        forward, may_skim = self._client.send, not self._attempts.plan.has_long_prompt
+        forward, has_fast_path = self._client.send, not self._attempts.plan.has_long_prompt
 
         def send(message: Message) -> Awaitable[None]:
-            """This runs once for each event, and most are skimmed."""
+            """This runs once for each event, and most take the fast path."""
             if call.is_over:
                 return call.discard(message)
             chunk, response = message.get("body"), self._response
-            if may_skim and type(chunk) is bytes and message.get("more_body") and response.skim(chunk):
+            if has_fast_path and type(chunk) is bytes and message.get("more_body") and response.feed_fast(chunk):
                 return _nothing() if response.is_held else forward(message)
             return self._take(message, call)
 

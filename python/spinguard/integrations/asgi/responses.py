@@ -39,7 +39,7 @@ class Response:
         self._framing = framing
         self._tail = b"\n\n"
 
-    def skim(self, chunk: bytes) -> bool:
+    def feed_fast(self, chunk: bytes) -> bool:
         """Take a chunk that is not the last, if it passes as it is and there is nothing more to do."""
         return False
 
@@ -81,7 +81,7 @@ class Relayed(Response):
         super().__init__(start, events.protocol.framing)
         self.events = events
         self.frames = FrameFilter(events, limit)
-        self.skim = self.frames.skim  # type: ignore[method-assign]
+        self.feed_fast = self.frames.feed_fast  # type: ignore[method-assign]
 
     def take(self, chunk: bytes, is_last: bool) -> bytes:
         frames, events = self.frames, self.events
