@@ -10,7 +10,7 @@ namespace {
 constexpr std::array<Thresholds, 3> kTextThresholds{{
     // run  third_copy  flood  filler   grid  record  evidence  doubt
     { 1800,        450,  3000,   4000, 16000,   8000,     2304,   384},
-    {  940,        125,  1800,   3400, 12000,   4500,     1536,     0},
+    {  940,        125,  1800,   3400, 12000,   4500,     1792,     0},
     {  400,         20,   600,    600,  8000,   1500,     1024,  -384},
 }};
 // Raw ids have no sentences and no records, so those two are never asked.

@@ -14,7 +14,7 @@ WEIGHTS = Path(__file__).parents[2] / "cpp" / "signals" / "weights"
 WEIGHT_BITS, MAX_OUTPUT = 10, 4095
 # By alphabet and sensitivity: the evidence needed, and the score at which a window adds none.
 THRESHOLDS = {
-    "text": {"low": (2304, 384), "normal": (1536, 0), "high": (1024, -384)},
+    "text": {"low": (2304, 384), "normal": (1792, 0), "high": (1024, -384)},
     "token_ids": {"low": (1024, 128), "normal": (512, 0), "high": (256, -256)},
 }
 # By kind, the streak that says where it began.
