@@ -156,7 +156,7 @@ void Guard::reset() {
     detector_.reset();
     detection_.reset();
     if (appeal_) {
-        appeal_->reset();
+        (*appeal_).reset();
     }
     decoder_ = {};
     fill_ = 0;

@@ -35,7 +35,7 @@ Symbol lower_case(Symbol symbol) {
 Symbol fold_beyond_ascii(Symbol symbol) {
     constexpr Symbol kFullWidthShift = 0xFEE0;
     if (symbol - kFullWidthShift - '!' <= Symbol{'~' - '!'}) {
-        return fold(symbol - kFullWidthShift);
+        return fold_ascii(symbol - kFullWidthShift);
     }
     if (symbol >= kZeros.front() && (traits_of(symbol) & trait::wide) == 0) {
         const Symbol digit = symbol - *std::prev(std::upper_bound(kZeros.begin(), kZeros.end(), symbol));

@@ -7,10 +7,12 @@ namespace spinguard {
 
 Symbol fold_beyond_ascii(Symbol symbol);
 
+constexpr Symbol fold_ascii(Symbol symbol) { return symbol - 'A' < 26 ? symbol + ('a' - 'A') : symbol; }
+
 // Lower case for Latin, Greek and Cyrillic, and ASCII for full-width forms and for every decimal digit.
 inline Symbol fold(Symbol symbol) {
     if (symbol < 0x80) [[likely]] {
-        return symbol - 'A' < 26 ? symbol + ('a' - 'A') : symbol;
+        return fold_ascii(symbol);
     }
     return fold_beyond_ascii(symbol);
 }
