@@ -107,6 +107,14 @@ def test_a_connection_is_used_again_until_the_server_closes_it(upstream, relay):
     assert fetch(relay) == b"hi"
 
 
+def test_a_request_that_meets_a_connection_being_closed_is_sent_on_a_new_one(upstream, relay):
+    response = OK + b"content-length: 2\r\n\r\nok"
+    upstream.play(writes(response, keep_alive=True), writes(b""), writes(response))
+    assert [fetch(relay), fetch(relay)] == [b"ok", b"ok"]
+    first, lost, again = (seen.client_address for seen in upstream.requests)
+    assert first == lost != again
+
+
 def test_large_bodies_pass_whole_both_ways(upstream, relay):
     body = hashlib.shake_128().digest(8_000_000)
     upstream.play(answers(body[::-1]))

@@ -24,6 +24,10 @@ MAX_HEAD_BYTES: Final = 256 << 10
 _WRITE_BYTES = 256 << 10  # A large body goes out in pieces, so that encrypting it does not hold up other streams.
 
 
+class StaleConnection(UpstreamError):
+    """A connection that was used before closed without a byte of response. The server had already given it up."""
+
+
 class Connection(asyncio.Protocol):
     """Carries one exchange at a time: `request`, then `pieces` and `progress` until the response is `complete`.
 
@@ -39,7 +43,7 @@ class Connection(asyncio.Protocol):
         self.headers: list[tuple[bytes, bytes]] = []
         self.complete = True
         self.error: Exception | None = None
-        self._keep_alive = self._sent_whole = False
+        self._keep_alive = self._sent_whole = self._is_reused = False
         self._loop = asyncio.get_running_loop()
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._idle_timeout = idle_timeout
@@ -58,6 +62,7 @@ class Connection(asyncio.Protocol):
 
     async def request(self, head: bytes, body: bytes, *, expects_body: bool) -> None:
         """Send a request, and wait for the response's `status` and `headers`. Raises `error` if none come."""
+        self._is_reused = self._keep_alive
         if self._transport.is_closing():
             raise UpstreamError("the upstream server closed the connection")
         self.status, self._head_bytes, self._expects_body = 0, 0, expects_body
@@ -165,7 +170,8 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self.status and not exc and not self.error and not self._has_framing():
             self.complete = True
-        self.close(UpstreamError("the upstream server broke off its response"))
+        is_stale = self._is_reused and not (self.status or self._head_bytes)
+        self.close((StaleConnection if is_stale else UpstreamError)("the upstream server broke off its response"))
         self._parser = None  # It refers back to this object.
 
     def pause_writing(self) -> None:

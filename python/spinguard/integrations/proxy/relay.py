@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import re
+from functools import partial
 from urllib.parse import quote
 
 from ..asgi import Reporter, http
 from ..asgi.http import Receive, Scope, Send, ShuttingDown, UpstreamError
-from .connection import Connection
+from .connection import Connection, StaleConnection
 from .upstream import Upstream
 
 _HOP_BY_HOP = frozenset(
@@ -62,7 +63,11 @@ class Relay:
                 head = self._head(scope, len(data))
             except ValueError as error:
                 return await http.refuse(send, 400, "invalid_request_error", str(error))
-            await self._forward(head, data, scope["method"] != "HEAD", receive, send)
+            forward = partial(self._forward, head, data, scope["method"] != "HEAD", receive, send)
+            try:
+                await forward(fresh=False)
+            except StaleConnection:  # llama-server closes a connection after a stream, and does not announce that.
+                await forward(fresh=True)
         return None
 
     async def close(self) -> None:
@@ -93,11 +98,13 @@ class Relay:
             raise ValueError("a header of the request holds a line break")
         return b"\r\n".join(lines) + b"\r\n\r\n"
 
-    async def _forward(self, head: bytes, data: bytes, expects_body: bool, receive: Receive, send: Send) -> None:
+    async def _forward(
+        self, head: bytes, data: bytes, expects_body: bool, receive: Receive, send: Send, *, fresh: bool
+    ) -> None:
         connection = listener = None
         started = False
         try:
-            connection = await self._upstream.connect()
+            connection = await self._upstream.connect(fresh=fresh)
             if self._shut_down:
                 raise ShuttingDown
             listener = asyncio.ensure_future(_close_on_hang_up(receive, connection))
@@ -108,7 +115,7 @@ class Relay:
         except _ClientLeft:
             return
         except UpstreamError as error:
-            if started:
+            if started or isinstance(error, StaleConnection):
                 raise
             self.report(error)
             await http.refuse(send, error.status, "upstream_error", str(error))

@@ -47,9 +47,9 @@ class Upstream:
         self._busy: set[Connection] = set()
         self._idle: dict[Connection, asyncio.TimerHandle] = {}
 
-    async def connect(self) -> Connection:
+    async def connect(self, *, fresh: bool = False) -> Connection:
         """A connection for one exchange, after which it must be given to `release`."""
-        connection = self._reuse() or await self._open()
+        connection = (None if fresh else self._reuse()) or await self._open()
         self._busy.add(connection)
         return connection
 
