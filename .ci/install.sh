@@ -49,7 +49,8 @@ for name; do
   wheel=$(echo "$work/$name"/*.whl)
   size=$(stat -c %s "$wheel")
   echo "${wheel##*/}: $size bytes"
-  [ "$size" -lt 600000 ] || { echo "the wheel must be under 600 KB" >&2; exit 1; }
+  # .ci/run holds the plain wheel to 600 KB. This one also has a part of libstdc++.
+  [ "$size" -lt 650000 ] || { echo "the wheel must be under 650 KB" >&2; exit 1; }
   cp "$wheel" "$repository/wheelhouse"
 
   if [ "$name" != free-threaded ]; then
