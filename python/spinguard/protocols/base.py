@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar, Final, Literal, NamedTuple
+from typing import Any, ClassVar, Final, NamedTuple
 
+from ..settings import StopAs
 from ..wire import Delta, Usage
 from ..wire.fields import Json, string
 from ..wire.framing import SSE, Framing, dump
@@ -14,8 +15,6 @@ from .history import History
 
 MARKER: Final = "spinguard"
 """The field of a closing event or a whole reply that says what repeated, and what was done about it."""
-
-StopAs = Literal["length", "repetition", "error"]
 
 
 class Ask(NamedTuple):
@@ -174,6 +173,10 @@ class Protocol(Format):
     def error(self, kind: str, message: str, status: int) -> Json:
         """An error, as a body or as an event, that this protocol's clients raise."""
         return error(kind, message)
+
+    def done_frame(self) -> bytes:
+        """What follows the events of a stream that did not fail."""
+        return self.framing.frame(self.done) if self.done else b""
 
     def encode(self, events: Sequence[Json]) -> bytes:
         # A name comes from the server, and must not end its line.

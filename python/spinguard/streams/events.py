@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, Final, Literal
 
 from ..protocols import MARKER, Ask, Protocol, Stop
-from ..protocols.base import StopAs
 from ..quoting import describe
+from ..settings import StopAs
 from ..wire import Delta, End, Loop, Reply, Text, Usage
 from ..wire.deltas import choices_of
 from ..wire.fields import Json

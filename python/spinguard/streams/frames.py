@@ -79,7 +79,7 @@ class FrameFilter:
     def close(self, usage: Usage) -> bytes:
         """The end of a stream that was stopped."""
         protocol = self.events.protocol
-        done = protocol.framing.frame(protocol.done) if protocol.done and not self.events.fails else b""
+        done = b"" if self.events.fails else protocol.done_frame()
         return protocol.encode(self.events.close(usage)) + done
 
     def _take(self, frame: bytes) -> bytes:

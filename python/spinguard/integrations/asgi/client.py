@@ -43,8 +43,8 @@ class Client:
         protocol = self._protocol
         events = protocol.say(text, ask, marker)
         if ask.stream:
-            done = protocol.framing.frame(protocol.done) if protocol.done else b""
-            return await self.respond(200, protocol.encode(events) + done, protocol.framing.content_type)
+            data = protocol.encode(events) + protocol.done_frame()
+            return await self.respond(200, data, protocol.framing.content_type)
         transcript = protocol.transcript(ask, keep=True)
         for event in events:
             transcript.add(event)
