@@ -235,3 +235,11 @@ def test_a_cut_call_on_responses_has_its_code_where_each_client_looks():
     output = run("responses", frames(events.looping("responses", "tool")))
     (error,) = (event for event in parse(output) if event["type"] == "error")
     assert error["code"] == error["error"]["code"] == "invalid_prompt"
+
+
+@pytest.mark.parametrize("blank", [0, ""])
+def test_a_stop_has_the_first_time_that_the_server_gave_though_the_first_events_have_none(blank):
+    times = [blank] * 3 + [1700000000] + [blank] * 60
+    stream = frames([{**chunk({"content": UNIT}), "created": time} for time in times])
+    ending = next(event for event in parse(run(CHAT, stream, STRICT)) if protocols.MARKER in event)
+    assert ending["created"] == 1700000000

@@ -46,7 +46,7 @@ def pattern_of(event: object, text: str, volatile: Collection[str]) -> object:
         if depth > _MAX_PATTERN_DEPTH or (isinstance(node, (dict, list)) and len(node) > _MAX_PATTERN_ITEMS):
             raise RecursionError
         if type(node) is dict:
-            return {key: ... if key in volatile else visit(item, depth + 1) for key, item in node.items()}
+            return {key: ... if key in volatile and item else visit(item, depth + 1) for key, item in node.items()}
         if type(node) is list:
             return [visit(item, depth + 1) for item in node]
         if node is None or isinstance(node, (str, int, float, bytes)):
@@ -93,6 +93,9 @@ class Template:
 
 @cache
 def _volatile_values(keys: frozenset[str]) -> re.Pattern[bytes]:
-    """No string can hold a match, since its quotes are escaped."""
+    """No string can hold a match, since its quotes are escaped.
+
+    A value of 0 or "" is no match: the server has not set it yet, so the event that does must be read.
+    """
     names = "|".join(sorted(keys)).encode() or b"(?!)"
-    return re.compile(rb'([{,] ?"(?:%b)": ?)(?:\d+(?=[,}])|"[\w:.+-]*")' % names)
+    return re.compile(rb'([{,] ?"(?:%b)": ?)(?:[1-9]\d*(?=[,}])|"[\w:.+-]+")' % names)
