@@ -45,7 +45,6 @@ class EventFilter:
     Args:
         on_loop: Decides on each loop.
         keep: Put the whole reply together, in `transcript`.
-        restate: Add the marker to a server's own stop, though it already reads as cut short.
     """
 
     def __init__(
@@ -57,7 +56,6 @@ class EventFilter:
         *,
         stop_as: StopAs = "length",
         keep: bool = False,
-        restate: bool = False,
     ) -> None:
         self.protocol = protocol
         self.reply = reply
@@ -73,7 +71,6 @@ class EventFilter:
         """The server's error event."""
         self._on_loop = on_loop
         self._stop_as = stop_as
-        self._restate = restate
         self._unended: dict[int, bool] = {}  # Stopped choices that the client has no end of, and whether a call is cut.
         self._muted: set[int] = set()
         self._seam: _Seam | None = None
@@ -188,7 +185,7 @@ class EventFilter:
         if event and end and end.reason and verdict == "stop" and not is_error:
             # The server has ended this choice itself, so its usage and the rest of its stream can follow.
             self.stops[choice] = loop
-            is_stated = loop.by_server and end.cut and not (self._restate or self.notes)
+            is_stated = loop.by_server and end.cut and not self.notes
             return event if is_stated else self.protocol.cut(event, self._stop_of(choice, None))
         self.stop(loop)
         if self.reply.failure:
