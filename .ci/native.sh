@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The core under the sanitizers, the fuzzer (for $1 seconds, by default 20), and on other CPUs under qemu-user.
+# The core under the sanitizers, the fuzzer, and on other CPUs under qemu-user. The fuzzer's run is short and seeded,
+# unless $1 gives it a number of seconds to explore for.
 # Run it from the project's root, with the test venv first on PATH. It installs Debian packages.
 set -euo pipefail
 
@@ -15,7 +16,8 @@ echo "== AddressSanitizer, UBSan and libFuzzer"
 checks="-O2 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
 build asan -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$checks" -DSPINGUARD_FUZZ=ON
 build/asan/tests/native/core_tests 200
-build/asan/tests/native/core_fuzz -max_total_time="${1:-20}" -max_len=300 -len_control=0 -verbosity=0 \
+if [ $# -gt 0 ]; then extent=(-max_total_time="$1"); else extent=(-seed=1 -runs=3500); fi
+build/asan/tests/native/core_fuzz "${extent[@]}" -max_len=300 -len_control=0 -verbosity=0 \
   -print_final_stats=1 -artifact_prefix=build/
 
 echo "== Past 2**32 symbols, and an x86-64 CPU without AVX2"
