@@ -140,3 +140,10 @@ def test_fragments_are_joined_as_the_server_would(upstream, deltas, expected):
     upstream.play(streams(frames([chunk(delta) for delta in deltas])))  # It ends with [DONE] and no reason.
     [choice] = json.loads(through(upstream, recover=True)[0])["choices"]
     assert (choice["message"], choice["finish_reason"]) == ({"role": "assistant", **expected}, None)
+
+
+def test_a_sign_of_life_that_is_no_json_does_not_spoil_the_reply(upstream):
+    first, *rest = frames(events.chat([("answer", PROSE)]))
+    upstream.play(streams([first, b"event: ping\ndata: 2027-01-04 12:00:00\n\n", *rest]))
+    assert json.loads(through(upstream, recover=True)[0])["choices"][0]["message"]["content"] == PROSE
+    assert len(upstream.requests) == 1

@@ -59,6 +59,15 @@ def test_each_healthy_event_passes_at_once_and_unchanged(endpoint):
     assert (stream.end(), stream.is_done) == (b"", True)
 
 
+@pytest.mark.parametrize("data", [b"{}", b"[]", b"0", b"null", b'""'])
+@pytest.mark.parametrize("endpoint", events.PROTOCOLS)
+def test_an_empty_event_passes_too(endpoint, data):
+    sent = frames(events.healthy(endpoint))
+    for place in (len(sent), 5, 0):
+        sent.insert(place, protocols.named(endpoint).framing.frame(data))
+    assert run(endpoint, sent) == b"".join(sent)
+
+
 @pytest.mark.parametrize("size", [1, 333, 1 << 20])
 @pytest.mark.parametrize("path", events.CAPTURES, ids=lambda path: path.stem)
 def test_real_streams_pass_byte_for_byte(path, size):

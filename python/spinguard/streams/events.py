@@ -95,7 +95,7 @@ class EventFilter:
         for loop, verdict in self._verdicts(loops):
             passed = self._halt(loop, verdict, passed, deltas)
             endings += self._end_at_once(loop.channel.choice)
-        sent += self._record([passed] if passed else []) + endings
+        sent += self._record([] if passed is None else [passed]) + endings
         self.over |= bool(self._muted) and not self._has_healthy_choice()
         return None if len(sent) == 1 and sent[0] is event else sent
 
@@ -182,18 +182,18 @@ class EventFilter:
         ends = (each for each in deltas if isinstance(each, End) and each.call is None and each.choice == choice)
         end = next(ends, None)
         is_error = loop.channel.kind == "tool" or self.reply.has_open_call(choice) or self._stop_as == "error"
-        if event and end and end.reason and verdict == "stop" and not is_error:
+        if event is not None and end and end.reason and verdict == "stop" and not is_error:
             # The server has ended this choice itself, so its usage and the rest of its stream can follow.
             self.stops[choice] = loop
             is_stated = loop.by_server and end.cut and not self.notes
             return event if is_stated else self.protocol.cut(event, self._stop_of(choice, None))
         self.stop(loop)
-        if self.reply.failure:
+        if event is None or self.reply.failure:
             return None
         is_prose = all(
             isinstance(each, Usage) or (isinstance(each, Text) and each.channel.kind != "tool") for each in deltas
         )
-        return event and (event if is_prose else self.protocol.unfinished(event, choice))
+        return event if is_prose else self.protocol.unfinished(event, choice)
 
     def _end_at_once(self, choice: int) -> list[Json]:
         """A client need not wait for the siblings to learn of a stop, unless it is an error."""

@@ -29,7 +29,7 @@ class FrameFilter:
     def __init__(self, events: EventFilter, max_event_bytes: int = MAX_EVENT_BYTES) -> None:
         self.events = events
         self.garbled = False
-        """An event was not a JSON object."""
+        """An event was broken JSON."""
         self.is_done = False
         """The server has said that the stream is complete."""
         self._limit = max_event_bytes
@@ -93,7 +93,7 @@ class FrameFilter:
             self._finish()
             return b"" if events.over else frame
         if (event := parse(data)) is None:
-            self.garbled |= not events.reply.has_ended  # Gateways add chat's last frame to other protocols.
+            self.garbled |= data.startswith(b"{")  # Other data is a sign of life, or another protocol's last frame.
             return frame
         try:
             if (sent := events.take(event, found)) is not None:
