@@ -29,7 +29,7 @@ class FrameFilter:
     def __init__(self, events: EventFilter, max_event_bytes: int = MAX_EVENT_BYTES) -> None:
         self.events = events
         self.garbled = False
-        """An event was broken JSON."""
+        """An event of the reply could not be read."""
         self.is_done = False
         """The server has said that the stream is complete."""
         self._limit = max_event_bytes
@@ -93,7 +93,8 @@ class FrameFilter:
             self._finish()
             return b"" if events.over else frame
         if (event := parse(data)) is None:
-            self.garbled |= data.startswith(b"{")  # Other data is a sign of life, or another protocol's last frame.
+            # Plain text is a sign of life. Gateways add chat's last frame to other protocols.
+            self.garbled |= data.startswith((b"{", b"[")) and not events.reply.has_ended
             return frame
         try:
             if (sent := events.take(event, found)) is not None:
