@@ -21,7 +21,7 @@ KEY = "spinguard_record"
 MAX_NAME = 200
 """Characters kept of a request's id and of a model's name, which a client may choose."""
 
-Action = Literal[
+ActionTaken = Literal[
     "stopped",
     "retried",
     "ended_thought",  # An engine closed the reasoning, and the model went on to answer.
@@ -49,7 +49,7 @@ class Finding:
 
     channel: str
     detection: Detection
-    action: Action
+    action: ActionTaken
     at: int
     choice: int = 0
 

@@ -163,3 +163,9 @@ def test_a_malformed_request_is_read_without_a_fault(messages):
         request = history.with_messages({}, messages)
         assert isinstance(history.prompt(request), str)
         assert all(isinstance(call.name, str) for call, _ in exchanges(history.conversation(messages)))
+
+
+def test_a_note_does_not_replace_a_field_of_the_result():
+    result = {"role": "user", "parts": [{"functionResponse": {"name": "read", "response": {"note": "Buy milk."}}}]}
+    [noted] = protocols.for_history([result]).with_note([result], "Mind.")
+    assert list(noted["parts"][0]["functionResponse"]["response"].values()) == ["Buy milk.", "Mind."]

@@ -63,6 +63,16 @@ def test_a_whole_reply_that_left_its_looping_thought_stands():
     assert drive([Refusal(), unanswered, answered, said("Later.")])[0] == answered
 
 
+def test_so_does_one_with_that_thought_between_tags():
+    answered = said(f"<think>{LOOP}</think>{PROSE}")
+    assert drive([Refusal(), answered, said("Later.")])[0] == answered
+
+
+@pytest.mark.parametrize("reply", [{**said(LOOP), "reasoning_content": LOOP}, said(f"<think>{LOOP}</think>{LOOP}")])
+def test_a_loop_in_the_answer_after_such_a_thought_does_not(reply):
+    assert drive([Refusal(), reply, said("Later.")])[0] == said("Later.")
+
+
 def test_giving_up_raises_also_where_the_framework_swallowed_the_stop():
     call = ModelCall(AgentGuard(Settings(policy=Policy(steers=0, compactions=0))), Chat.history, QUESTION)
     with pytest.raises(LoopError, match="budget"), call:

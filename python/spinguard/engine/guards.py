@@ -15,7 +15,7 @@ from spinguard.engine.chat_format import ChatFormat
 from spinguard.engine.job import Job
 from spinguard.prompts import prompt_of
 from spinguard.quoting import describe, quote
-from spinguard.records import Action, Ending, Finding, Outcome, Recorder
+from spinguard.records import ActionTaken, Ending, Finding, Outcome, Recorder
 from spinguard.settings import Settings, StopAs
 
 Key = TypeVar("Key", bound=Hashable)
@@ -251,7 +251,7 @@ class Guards(Generic[Key]):
             return
         reply = self._replies[key]
         channel = self._channel(reply)
-        action: Action = "stopped"
+        action: ActionTaken = "stopped"
         if reply.settings.shadow:
             action = "shadowed"
         elif channel == "reasoning" and reply.settings.end_thought:

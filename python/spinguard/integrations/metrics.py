@@ -7,7 +7,7 @@ from typing import get_args
 from .. import faults
 from .._core import Detection
 from .._extras import require
-from ..records import Action, Outcome
+from ..records import ActionTaken, Outcome
 from ..wire import Loop
 from .asgi.reporting import Cause, Problem, Reporter
 
@@ -53,11 +53,11 @@ class Metrics(Reporter):
         self._open.dec()
         self.count_own_faults()
 
-    def loop(self, endpoint: str, loop: Loop, action: Action) -> None:
+    def loop(self, endpoint: str, loop: Loop, action: ActionTaken) -> None:
         super().loop(endpoint, loop, action)
         self.count_loop(endpoint, loop.channel.kind, loop.detection.kind, action)
 
-    def tool_loop(self, endpoint: str, detection: Detection, action: Action) -> None:
+    def tool_loop(self, endpoint: str, detection: Detection, action: ActionTaken) -> None:
         super().tool_loop(endpoint, detection, action)
         self.count_loop(endpoint, "tool", detection.kind, action)
 
@@ -78,7 +78,7 @@ class Metrics(Reporter):
         super().problem(problem, detail)
         self._problems.labels(problem).inc()
 
-    def count_loop(self, endpoint: str, channel: str, kind: str, action: Action) -> None:
+    def count_loop(self, endpoint: str, channel: str, kind: str, action: ActionTaken) -> None:
         """Count a loop that has been logged elsewhere, as in an engine's own process."""
         self._loops.labels(endpoint, channel, kind, action).inc()
 

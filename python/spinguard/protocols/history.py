@@ -144,8 +144,10 @@ class History(ABC):
             if result := next((part for part in reversed(results) if call_id in (None, part.id)), None):
                 if result.seal:
                     break
-                body = result.body
-                body = {**body, "note": text} if isinstance(body, Mapping) else self._joined(body, text, False)
+                if isinstance(body := result.body, Mapping):
+                    body = {**body, "spinguard_note" if "note" in body else "note": text}
+                else:
+                    body = self._joined(body, text, False)
                 return [*messages[:index], replaced(messages[index], result.path, body), *messages[index + 1 :]]
         return self.with_steer(messages, text)
 

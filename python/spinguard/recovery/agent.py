@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any
 
 from spinguard import faults
@@ -19,6 +18,7 @@ from spinguard.policy import Supervisor, SupervisorEvent
 from spinguard.prompts import prompt_of
 from spinguard.protocols.conversation import Part
 from spinguard.protocols.history import History
+from spinguard.recovery.revision import with_advice
 from spinguard.recovery.run import Run, is_refusal
 from spinguard.settings import Settings
 from spinguard.streams import Reader
@@ -35,7 +35,7 @@ MAX_TIMED_CALLS = 4096
 _BLOCKED = Channel("tool")
 _CANNOT_STREAM = (NotImplementedError, AssertionError)
 _BROKEN_STREAM = ("ConnectionError", "TransportError", "APIError")  # How the SDKs' names for such errors end.
-_SAID = ("text", "refusal")
+_WRITTEN = ("reasoning", "text", "refusal", "call")
 
 
 class AgentGuard:
@@ -182,14 +182,13 @@ class ModelCall:
 
     def _judge(self, parts: list[Part]) -> None:
         reply = self._reply
-        if not reply.characters:  # It came whole. A thought that the model left by itself has no tokens left to save.
-            said = [part for part in parts if part.kind == "call" or (part.kind in _SAID and part.text.strip())]
-            judged = said or [part for part in parts if part.kind == "reasoning"]
-            reply.add(_as_text(part, index) for index, part in enumerate(judged))
+        is_whole = not reply.characters
+        if is_whole:
+            reply.add(_as_text(part, index) for index, part in enumerate(parts) if part.kind in _WRITTEN)
         reply.finish()
         calls = [part for part in parts if part.kind == "call" and not part.hosted]
-        if reply.loops:
-            self._on_loop(reply.loops[0])
+        if loop := next((each for each in reply.loops if not (is_whole and reply.has_left(each))), None):
+            self._on_loop(loop)
         elif hit := next(filter(None, self._tools.check_all((call.name, call.body) for call in calls)), None):
             self._on_loop(Loop(_BLOCKED, hit))
         if not self.is_stopped:
@@ -216,10 +215,8 @@ class ModelCall:
                 self._guard.answered(_latest_results(history, messages), settings.tools.wait_seconds)
                 state = replay(history, [*earlier, *messages], settings.tools, self._guard.seconds)
                 self._tools, advice = state.guard, state.note
-            if advice and self._acts and advice.action != "end":
-                is_note = advice.action == "note" and advice.call_id
-                write = partial(history.with_note, call_id=advice.call_id) if is_note else history.with_steer
-                messages = write(messages, advice.message)
+            if self._acts:
+                messages = with_advice(history, messages, advice)
         except Exception:
             faults.report("the agent's calls go unjudged")
             return messages
@@ -250,7 +247,7 @@ def keep_latest(table: dict[str, Any], key: str, value: object, limit: int) -> N
 def _as_text(part: Part, index: int) -> Text:
     if part.kind == "call":
         return Text(Channel("tool", 0, index), json_text(part.body), part.id, part.name)
-    return Text(ANSWER if part.kind in _SAID else REASONING, part.text)
+    return Text(REASONING if part.kind == "reasoning" else ANSWER, part.text)
 
 
 def _latest_results(history: History, messages: list[Any]) -> Iterable[str]:

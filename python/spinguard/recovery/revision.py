@@ -13,6 +13,7 @@ from spinguard.protocols.conversation import is_same
 from spinguard.protocols.history import History, Prefill, Request
 from spinguard.recovery.compaction import compact_history
 from spinguard.recovery.repeats import without_looped_reasoning
+from spinguard.tools.replay import Advice
 
 
 class Correction(NamedTuple):
@@ -77,3 +78,12 @@ class Revision:
             else:
                 messages = history.with_note(messages, steer) if self.as_note else history.with_steer(messages, steer)
         return [*messages, *self.prefill.messages] if self.prefill else messages
+
+
+def with_advice(history: History, messages: list[Any], advice: Advice | None) -> list[Any]:
+    """The messages with a note or a steer on their tool calls or turns. They are the same list if there is neither."""
+    if advice is None or advice.action == "end":
+        return messages
+    if advice.action == "note" and history.read(messages[-1]).role != "user":
+        return history.with_note(messages, advice.message, advice.call_id)
+    return history.with_steer(messages, advice.message)

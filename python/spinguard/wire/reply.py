@@ -12,7 +12,7 @@ from ..config import Config
 from ..prompts import Prompt
 from .calls import OpenCall, ToolCall
 from .deltas import ANSWER, REASONING, Channel, Delta, End, Failure, ServerStop, Text, Usage
-from .lanes import Lane, split_thought
+from .lanes import THOUGHT_CLOSES, Lane, split_thought
 from .watcher import MAX_GUARDS, Loop, Watcher
 
 CHARACTERS_PER_TOKEN: Final = 4
@@ -171,6 +171,12 @@ class Reply:
         is_in_answer = loop.channel.kind == "answer" and not loop.by_server
         return split_thought(content[: loop.detection.loop_start] if is_in_answer else content)[1]
 
+    def has_left(self, loop: Loop) -> bool:
+        """Whether the loop is in a thought that the model left by itself, to finish an answer or a call."""
+        choice = loop.channel.choice
+        is_finished = not ((end := self.ends.get(choice)) and end.cut) and not self.failure
+        return loop.channel.kind == "reasoning" and is_finished and bool(self.answer(choice).strip() or self._calls)
+
     def tool_calls(self) -> tuple[ToolCall, ...]:
         return tuple(call.to_call() for call in self._calls)
 
@@ -209,8 +215,10 @@ class Reply:
             if not self.faulted:
                 self.lane = self.watcher.lanes.get(channel) or self.watcher.open(channel, len(self.text(channel)))
         finally:
-            if delta.text:
-                self.extend(delta.text)
+            # A piece shows one loop at most, and a thought and the answer after it may each have their own.
+            thought, tag, answer = delta.text.partition(THOUGHT_CLOSES)
+            for piece in filter(None, (thought, tag + answer)):
+                self.extend(piece)
 
     def _call_of(self, delta: Text) -> OpenCall:
         channel = delta.channel

@@ -7,7 +7,7 @@ from functools import cache
 from ...errors import LoopError
 from ...policy import Supervisor
 from ...protocols import Protocol
-from ...records import Action, Ending, Finding, Outcome
+from ...records import ActionTaken, Ending, Finding, Outcome
 from ...recovery.run import Run
 from ...streams import Verdict, marker
 from ...tools.batch import CallStream
@@ -25,7 +25,6 @@ class Attempts:
     def __init__(self, protocol: Protocol, plan: Plan, data: bytes, path: str, reporter: Reporter) -> None:
         self.protocol = protocol
         self.plan = plan
-        self.reply: Reply | None = None
         self.run: Run | None = None
         """Made at the first loop, since most replies have none."""
         self.retried: Loop | None = None
@@ -40,23 +39,28 @@ class Attempts:
         self._is_relayed = self._is_whole = self._has_answered = False
         self._report_tool_loop()
 
+    @property
+    def reply(self) -> Reply | None:
+        """Of the latest attempt that the app accepted."""
+        return self._replies[-1] if self._replies else None
+
     def begin(self, *, is_relayed: bool = False, is_whole: bool = False) -> Reply:
         """The next attempt's reply. It `is_relayed` to the client as it comes, or `is_whole`, or neither."""
         if self.reply and self.retried and self.run:
             self._note_retry(self.reply, self.retried, self.run)
         plan = self.plan
         self._is_relayed, self._is_whole = is_relayed, is_whole
-        self.reply = Reply(
+        reply = Reply(
             plan.settings.config,
             self._prompt,
             echoed=plan.ask.echoed or 0,
             keep_text=plan.retries or is_whole,
             check_call=CallStream(plan.settings.tools).add,
         )
-        self._replies.append(self.reply)
+        self._replies.append(reply)
         if self.run and self.run.kept:
-            self.reply.keep(*self.run.kept)
-        return self.reply
+            reply.keep(*self.run.kept)
+        return reply
 
     def on_loop(self, loop: Loop, can_splice: bool = True) -> Verdict:
         if self.plan.settings.shadow:
@@ -108,7 +112,7 @@ class Attempts:
             self.report(loop, "stopped")
         self.retried = None
 
-    def report(self, loop: Loop, action: Action) -> None:
+    def report(self, loop: Loop, action: ActionTaken) -> None:
         action = "stopped_by_server" if loop.by_server and action != "retried" else action
         at = self._length()
         if self._is_whole and self.reply:  # As a stream, it would have shown the loop before the rest of that text.
@@ -174,7 +178,7 @@ class Attempts:
     def _report_tool_loop(self) -> None:
         advice = self.plan.advice
         if advice and advice.detection:
-            acted: Action = "blocked" if advice.action == "end" else "warned"
+            acted: ActionTaken = "blocked" if advice.action == "end" else "warned"
             action = acted if self.plan.follows_advice else "passed"
             self._findings.append(Finding("tool", advice.detection, action, 0))
             self._reporter.tool_loop(self.protocol.name, advice.detection, action)

@@ -11,7 +11,7 @@ from ... import faults, overrides, protocols
 from ...policy import Supervisor
 from ...protocols import Ask, Protocol
 from ...protocols.history import Request
-from ...recovery.revision import Revision
+from ...recovery.revision import Revision, with_advice
 from ...recovery.run import Run
 from ...settings import Settings
 from ...tools.replay import Advice, advise
@@ -116,13 +116,9 @@ def _with_first_attempt(result: Plan, protocol: Protocol, request: Json, mode: M
 
 
 def _advised(protocol: Protocol, request: Json, advice: Advice | None) -> Request:
-    if advice is None or advice.action == "end":
-        return request
-    history = protocol.history
-    messages = history.messages(request)
-    if advice.action == "note":
-        return history.with_messages(request, history.with_note(messages, advice.message, advice.call_id))
-    return history.with_messages(request, history.with_steer(messages, advice.message))
+    given = protocol.history.messages(request)
+    advised = with_advice(protocol.history, given, advice)
+    return request if advised is given else protocol.history.with_messages(request, advised)
 
 
 def _digest(protocol: Protocol, request: Json, data: bytes) -> Digest:

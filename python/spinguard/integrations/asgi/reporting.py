@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..._core import Detection
 from ...quoting import describe
-from ...records import Action, Outcome
+from ...records import ActionTaken, Outcome
 from ...wire import Loop
 
 Problem = Literal["compressed", "event_too_large", "upstream_error", "shutdown"]
@@ -23,8 +23,6 @@ Cause = Literal[
 
 logger = logging.getLogger("spinguard")
 
-__all__ = ["Action", "Cause", "Problem", "Reporter"]
-
 
 class Reporter:
     """Logs to the `spinguard` logger. Subclass it to count as well. `loop` may be called from another thread."""
@@ -35,12 +33,12 @@ class Reporter:
     def closed(self, endpoint: str) -> None:
         """It ended, in whatever way."""
 
-    def loop(self, endpoint: str, loop: Loop, action: Action) -> None:
+    def loop(self, endpoint: str, loop: Loop, action: ActionTaken) -> None:
         """A loop in a reply's text was found just now."""
         what = "the server's own repetition stop" if action == "stopped_by_server" else describe(loop.detection)
         logger.warning("loop on %s (%s), %s: %s", endpoint, loop.channel.kind, action, what)
 
-    def tool_loop(self, endpoint: str, detection: Detection, action: Action) -> None:
+    def tool_loop(self, endpoint: str, detection: Detection, action: ActionTaken) -> None:
         """A loop of tool calls was found just now."""
         logger.warning("tool loop on %s, %s: %s", endpoint, action, describe(detection))
 

@@ -191,7 +191,7 @@ class Judged(Response):
         self._reply = parsed if isinstance(parsed, dict) else {}
         self.id = protocol.id_of(self._reply)
         for loop in reply.add(deltas) + reply.finish():
-            if not self.is_held or _has_answered_after(reply, loop):
+            if not self.is_held or reply.has_left(loop):
                 attempts.report(loop, "shadowed" if attempts.plan.settings.shadow else "passed")
             elif self.loop is None and attempts.on_loop(loop) != "pass":
                 self.loop = loop
@@ -245,12 +245,6 @@ def _filter_of(reply: Reply, attempts: Attempts, looped: Response | None, keep: 
         events.follow(looped.loop, attempts.on_end)
     events.notes = attempts.notes
     return events
-
-
-def _has_answered_after(reply: Reply, loop: Loop) -> bool:
-    """The model left a looping thought by itself, and there are no tokens left to save."""
-    has_answer = bool(reply.answer(loop.channel.choice).strip() or reply.tool_calls())
-    return loop.channel.kind == "reasoning" and has_answer and _ending(reply) == "finished"
 
 
 def _with_marker(reply: Json, events: EventFilter, attempts: Attempts) -> tuple[int, bytes]:
