@@ -1,6 +1,7 @@
 """Requests that ask for no stream."""
 
 import json
+import pickle
 
 import pytest
 
@@ -147,3 +148,18 @@ def test_a_sign_of_life_that_is_no_json_does_not_spoil_the_reply(upstream):
     upstream.play(streams([first, b"event: ping\ndata: 2027-01-04 12:00:00\n\n", *rest]))
     assert json.loads(through(upstream, recover=True)[0])["choices"][0]["message"]["content"] == PROSE
     assert len(upstream.requests) == 1
+
+
+def test_a_large_whole_reply_is_read_and_marked_away_from_the_event_loop(upstream):
+    offloaded = []
+
+    async def offload(function, *arguments):
+        offloaded.append(function.__name__)
+        function, arguments = pickle.loads(pickle.dumps((function, arguments)))
+        return pickle.loads(pickle.dumps(function(*arguments)))
+
+    upstream.play(answers(completion(LOOP * 20, "length")), answers(completion(PROSE, padding="x" * 300_000)))
+    data, witness = through(upstream, PREFILLED, recover=True, offload=offload)
+    assert json.loads(data)["choices"][0]["message"]["content"] == PROSE
+    assert [finding.action for finding in witness.outcomes[0].findings] == ["retried"]
+    assert offloaded == ["read_reply", "read_reply", "mark_whole"]

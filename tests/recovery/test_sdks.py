@@ -10,6 +10,7 @@ from support import events
 from support.clients import client
 from support.docs import examples
 from support.servers import Upstream, streams
+from support.signing import signs
 
 QUESTION = [{"role": "user", "content": "Go on."}]
 
@@ -99,3 +100,15 @@ def test_ollama_and_gemini_take_the_sampling_in_their_own_place(upstream):
         list(generate([*done.messages, done.message]))
         history = protocols.named(name).history
         assert history.read(history.messages(upstream.requests[-1].json())[-1]).text == "Done."
+
+
+def test_a_conversation_goes_on_after_a_thought_that_was_signed_with_its_steer(upstream):
+    upstream.play(signs(events.LOOP, "Never."), signs("Hm.", "Done."))
+    messages, turns = QUESTION, []
+    with client(upstream.url, "messages") as sdk:
+        for _ in range(3):
+            *_, done = recover(generator(sdk, "messages", helper=False), messages)
+            messages = [*done.messages, done.message, *QUESTION]
+            turns.append((done.text, done.shortened))
+    assert turns == [("Done.", False), ("Done.", True), ("Done.", False)]
+    assert len(upstream.requests) == 5

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from spinguard import faults
-from spinguard.protocols import MARKER, Ask, Protocol
+from spinguard.protocols import Ask, Protocol
 from spinguard.records import Finding
 from spinguard.settings import StopAs
-from spinguard.streams import EventFilter, FrameFilter
+from spinguard.streams import EventFilter, FrameFilter, mark_whole
 from spinguard.wire import Channel, Delta, End, Loop, Reply, ServerStop, Usage, Watcher
-from spinguard.wire.fields import Json
-from spinguard.wire.framing import dump_body, parse
 
 MAX_BACKLOG = 1024
 """Chunks of a stream that are kept unread. Most replies end sooner and have no loop, so they are never parsed."""
@@ -68,12 +66,10 @@ class Restater:
             events = self._filter()
             events.learn(self._stops, self._thoughts, self._stop_as)
             events.stops = {choice: _loop_of(finding) for choice, finding in sorted(self._stops.items())}
-            reply = parse(data) or {}
-            status, reply = events.close_whole({**reply, MARKER: events.notes}, None)
+            return mark_whole(data, self._protocol, events.whole_stops(None), events.notes)
         except Exception:
             faults.report("a stop will read as a plain token limit")
             return 200, data
-        return status, dump_body(reply)
 
     def _filter(self) -> _Events:
         self._events = self._events or _Events(self._protocol, self._ask())
@@ -109,13 +105,6 @@ class _Events(EventFilter):
         if len(thoughts) != len(self.notes.get("ended_thoughts", ())) or stops:
             ended = [{"choice": choice, **found.detection.to_dict()} for choice, found in sorted(thoughts.items())]
             self.notes = {"ended_thoughts": ended} if ended else {}
-
-    def take(self, event: Json, found: Loop | None = None) -> list[Json] | None:
-        """A reply whose thought was ended says so with its finish reason."""
-        sent = super().take(event, found)
-        if sent is None and self.notes and any(isinstance(each, End) and each.reason for each in self.deltas):
-            return [{**event, MARKER: self.notes}]
-        return sent
 
 
 class _ToldReply(Reply):

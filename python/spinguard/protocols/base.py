@@ -159,7 +159,7 @@ class Protocol(Format):
         return None
 
     def prepend(self, reply: Json, reasoning: str, answer: str) -> Json:
-        """A whole reply with the prefill that it went on from. Only a protocol that takes one needs this."""
+        """A whole reply with the prefill that it went on from. Needed only where `History.prefill` gives one."""
         raise NotImplementedError
 
     def message(self, reply: Json) -> list[Any]:

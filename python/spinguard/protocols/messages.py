@@ -183,16 +183,6 @@ class Messages(Protocol):
         content = [block for block in objects(reply, "content") if block.get("type") != "tool_use"]
         return {**reply, "content": content, **reason, **usage, MARKER: stop.marker}
 
-    def prepend(self, reply: Json, reasoning: str, answer: str) -> Json:
-        content = objects(reply, "content")
-        for kind, text, empty in (("text", answer, {}), ("thinking", reasoning, {"signature": ""})):
-            place = next((index for index, block in enumerate(content) if block.get("type") == kind), None)
-            if text and place is None:
-                content.insert(0, {"type": kind, kind: text, **empty})
-            elif text and place is not None:
-                content[place] = {**content[place], kind: text + string(content[place], kind)}
-        return {**reply, "content": content}
-
     def message(self, reply: Json) -> list[Any]:
         # The API refuses an empty text block, which it may itself have sent.
         content = [block for block in objects(reply, "content") if block.get("type") != "text" or block.get("text")]
@@ -210,6 +200,11 @@ class Messages(Protocol):
             {"type": "message_delta", "delta": ending, "usage": usage, MARKER: marker},
             {"type": "message_stop"},
         ]
+
+
+def blames_thinking(problem: str) -> bool:
+    """Whether the text of a refusal is about the thinking in a history. Gateways pass it on in any protocol."""
+    return "thinking" in problem and ("signature" in problem or "block" in problem)
 
 
 def _read_block(block: object, index: int) -> list[Delta]:

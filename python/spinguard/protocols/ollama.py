@@ -119,11 +119,6 @@ class Ollama(Protocol):
     def unfinished(self, event: Json, choice: int) -> Json | None:
         return {**without(_without_calls(event), "done_reason"), "done": False}
 
-    def prepend(self, reply: Json, reasoning: str, answer: str) -> Json:
-        said = mapping(reply, "message")
-        kept = {key: text + string(said, key) for key, text in (("thinking", reasoning), ("content", answer)) if text}
-        return {**reply, "message": {"role": "assistant", **said, **kept}}
-
     def message(self, reply: Json) -> list[Any]:
         said = {key: value for key, value in mapping(reply, "message").items() if value}
         return [{"role": "assistant", "content": string(reply, "response"), **said}]

@@ -101,8 +101,7 @@ class ModelCall:
         self._guard, self._history, self._settings = guard, history, settings
         self._schemas, self._can_retry = schemas, can_retry
         self._acts = settings.enabled and not settings.shadow
-        # A framework builds its reply from one response, so it cannot take the continuation of another.
-        supervisor = Supervisor(settings.replace(policy=settings.policy.replace(resumes=0)), on_event=guard.on_event)
+        supervisor = Supervisor(settings, on_event=guard.on_event)
         self._tools = ToolGuard(settings.tools)
         self._run = Run(history, self._advised(list(messages), earlier), supervisor, system=system)
         self.is_open = True
@@ -196,7 +195,9 @@ class ModelCall:
 
     def _on_loop(self, loop: Loop) -> None:
         try:
-            self.is_stopped = self._run.on_loop(self._reply, loop, can_restart=self._can_retry) is not None
+            # A framework builds its reply from one response, so it cannot take the continuation of another.
+            retry = self._run.on_loop(self._reply, loop, can_restart=self._can_retry, can_resume=False)
+            self.is_stopped = retry is not None
         except LoopError as error:  # It waits for the `with` block's end, since a framework may swallow it before.
             self.is_stopped, self._given_up = True, error
 

@@ -107,9 +107,10 @@ class _Driver:
         """Put the reply's loop to the run, and say whether the attempt ends here."""
         attempt, run = self._attempt, self.run
         if attempt.reply.loop and not self._retry:
-            if attempt.reader.protocol:  # Plain messages fit several protocols, and the reply tells which.
-                run.history = for_history(self._messages, attempt.reader.protocol.history)
-            self._retry = run.on_loop(attempt.reply, attempt.reply.loop)
+            if protocol := attempt.reader.protocol:  # Plain messages fit several protocols, and the reply tells which.
+                run.history = for_history(self._messages, protocol.history)
+            is_alike = protocol is None or run.history is protocol.history  # A prefill joins the reply that it began.
+            self._retry = run.on_loop(attempt.reply, attempt.reply.loop, can_resume=is_alike)
         return self._retry is not None
 
     def forgives(self, error: Exception) -> bool:

@@ -43,7 +43,7 @@ class Done:
         message: The reply as the next message of that history, signatures included. For Responses, a list of items.
         resumed: Whether the reply begins with what an earlier attempt wrote.
         sampling: The request parameters that were changed for it.
-        shortened: Whether it was made from a compacted history, or from one with loops cut out of its reasoning.
+        shortened: Whether its history was compacted, or had loops or refused thinking cut out.
     """
 
     text: str

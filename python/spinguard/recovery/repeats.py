@@ -67,9 +67,18 @@ def without_looped_reasoning(history: History, messages: Sequence[Any], config: 
 def without_void_signatures(history: History, before: Sequence[Any], after: list[Any]) -> list[Any]:
     """`after`, less the signed thinking that its changes to `before` have made invalid."""
     same = next((i for i, (old, new) in enumerate(zip(before, after, strict=False)) if old is not new), len(after))
-    result = after[:same]
-    for message in map(history.read, after[same:]):
-        void = [part for part in message.parts if part.seal == "bound"]
+    return after[:same] + _without(history, after[same:], lambda part: part.seal == "bound")
+
+
+def without_checked_thinking(history: History, messages: list[Any]) -> list[Any]:
+    """The messages less all thinking that a server may refuse for its signature, or for having none."""
+    return _without(history, messages, lambda part: part.seal == "bound" or history.SIGNS_REASONING)
+
+
+def _without(history: History, messages: list[Any], is_void: Callable[[Part], bool]) -> list[Any]:
+    result = []
+    for message in map(history.read, messages):
+        void = list(filter(is_void, message.of("reasoning")))
         raw = history.without(message, void) if void else message.raw
         result.append(history.message("assistant", LEFT_OUT) if raw is None else raw)
     return result

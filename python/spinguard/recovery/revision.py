@@ -12,7 +12,7 @@ from spinguard.policy_config import Policy
 from spinguard.protocols.conversation import is_same
 from spinguard.protocols.history import History, Prefill, Request
 from spinguard.recovery.compaction import compact_history
-from spinguard.recovery.repeats import without_looped_reasoning
+from spinguard.recovery.repeats import without_checked_thinking, without_looped_reasoning
 from spinguard.tools.replay import Advice
 
 
@@ -30,6 +30,7 @@ class Revision:
     Attributes:
         config: What counts as a loop in the history.
         cut_loops: Whether loops are cut out of the history's reasoning.
+        drop_thinking: Whether it loses all thinking whose signature a server checks.
         summaries: One for each compaction so far, empty if it had none.
         compact_chars: The size that they aim at.
         old_steers: Steers that the caller may have kept in its history, which a compaction drops.
@@ -41,6 +42,7 @@ class Revision:
 
     config: Config
     cut_loops: bool = True
+    drop_thinking: bool = False
     summaries: tuple[str, ...] = ()
     compact_chars: int = Policy.compact_chars
     old_steers: tuple[str, ...] = ()
@@ -61,6 +63,8 @@ class Revision:
 
     def lasting(self, history: History, messages: list[Any]) -> list[Any]:
         """The history with only those changes that later turns should keep."""
+        if self.drop_thinking:
+            messages = without_checked_thinking(history, messages)
         if self.cut_loops:
             try:
                 messages = without_looped_reasoning(history, messages, self.config)

@@ -15,6 +15,7 @@ from spinguard.policy import Action, Compact, GiveUp, Resume, Steer, Supervisor
 from spinguard.policy_config import DEFAULT_SAMPLING
 from spinguard.protocols.conversation import is_same
 from spinguard.protocols.history import History, Request
+from spinguard.protocols.messages import blames_thinking
 from spinguard.recovery import resume
 from spinguard.recovery.compaction import without_loops
 from spinguard.recovery.events import Done, Retry
@@ -81,7 +82,7 @@ class Run:
         self._loops: list[Loop] = []
         self._looped = Reply()  # The latest reply that looped.
         self._standing: tuple[Correction, ...] = ()  # Those that later steers follow, rather than replace.
-        self._sampling_refused = False
+        self._sampling_refused = self._thinking_refused = False
         self._lasting: list[Any] | None = None
 
     @property
@@ -122,11 +123,12 @@ class Run:
             reply.keep(*self.kept)
         return reply
 
-    def on_loop(self, reply: Reply, loop: Loop, *, can_restart: bool = True) -> Retry | None:
+    def on_loop(self, reply: Reply, loop: Loop, *, can_restart: bool = True, can_resume: bool = True) -> Retry | None:
         """The reply loops. None means let it run: the supervisor is off or cooling down."""
         policy, has_attempts = self.supervisor.policy, self.attempt < self._max_attempts
         server = reply.server if policy.server == "auto" else policy.server
-        kept = resume.keep(reply, loop, self.config) if server in resume.PENALTIES and policy.resumes else None
+        can_resume = can_resume and server in resume.PENALTIES and policy.resumes > 0
+        kept = resume.keep(reply, loop, self.config) if can_resume else None
         prefill = kept and self._may_continue(reply, loop) and self.history.prefill(self._body, *kept, server)
         structured = loop.channel.kind == "tool" or self._is_structured() or resume.is_data(reply.answer())
         action = self.supervisor.on_detection(
@@ -156,7 +158,7 @@ class Run:
     def on_refusal(self, *, can_restart: bool = True) -> None:
         """The server refused a revised request before it wrote anything. The next request asks less of it."""
         if self.attempt == 1:
-            self._revise(cut_loops=False)
+            self._revise(cut_loops=False, drop_thinking=False)
             self._lasting = None
         elif self.kept:
             self._restart(self.supervisor.on_resume_failed(generated=False, can_retry=can_restart), may_wait=False)
@@ -169,8 +171,22 @@ class Run:
         else:
             raise self.error("the server refused the retry")
 
+    def on_thinking_refused(self, problem: str) -> bool:
+        """If a refusal's text blames the history's thinking, leave that out of the next request and return True.
+
+        A thought that was stopped has no signature, and one that followed a steer or a note was signed with it.
+        """
+        if self.attempt > 1 or self._thinking_refused or not blames_thinking(problem):
+            return False
+        self._thinking_refused, self._lasting = True, None
+        self._revise(drop_thinking=True)
+        return True
+
     def on_error(self, error: Exception) -> bool:
         """An SDK raised before the reply's first item. If a change may be why, do as `on_refusal` and return True."""
+        settings = self.supervisor.settings
+        if is_refusal(error) and settings.enabled and not settings.shadow and self.on_thinking_refused(str(error)):
+            return True
         is_revised = self.attempt > 1 or self._is_shortened()
         if not is_revised or not (is_refusal(error) or (isinstance(error, TypeError) and self.sampling)):
             return False

@@ -1,6 +1,6 @@
 """Guarding one stream of any protocol: as a client that reads it, or as a proxy that relays it."""
 
-from .events import EventFilter, Verdict, marker
+from .events import EventFilter, Verdict, mark_whole, marker
 from .frames import FrameFilter
 from .reader import Reader
 from .sources import aopened, opened
@@ -15,6 +15,7 @@ __all__ = [
     "Verdict",
     "aopened",
     "guarded",
+    "mark_whole",
     "marker",
     "opened",
 ]

@@ -11,6 +11,7 @@ from ..settings import StopAs
 from ..wire import Delta, End, Loop, Reply, Text, Usage
 from ..wire.deltas import choices_of
 from ..wire.fields import Json
+from ..wire.framing import dump_body, parse
 from ..wire.lanes import THOUGHT_CLOSES, THOUGHT_OPENS
 
 Verdict = Literal["pass", "stop", "retry"]
@@ -61,7 +62,7 @@ class EventFilter:
         self.reply = reply
         self.transcript = protocol.transcript(ask, keep)
         self.notes: Json = {}
-        """Goes into every marker, and with the end of a reply that was retried."""
+        """How the reply came about. It goes into every marker, and with the finish reason."""
         self.over = False
         self.stops: dict[int, Loop] = {}
         """The loop of each choice that was stopped."""
@@ -139,18 +140,14 @@ class EventFilter:
         """The events that end the stream."""
         stops = [self._stop_of(choice, usage) for choice in sorted(self._unended, key=lambda c: not self._unended[c])]
         if self.fails:
-            return self.transcript.error_events(self._error(stops[0]), stops[0])
+            message = _CUT_CALL if self._unended[stops[0].choice] else _CUT_TEXT
+            return self.transcript.error_events(_error(self.protocol, message, stops[0]), stops[0])
         endings = [event for stop in stops for event in self.transcript.end_choice(stop)]
         return endings + self.transcript.usage_events(self._stop_of(next(iter(self.stops)), usage))
 
-    def close_whole(self, reply: Json, usage: Usage | None) -> tuple[int, Json]:
-        """The status and the body for a whole reply that was stopped. It holds no tool call, so it needs no error."""
-        for choice in self.stops:
-            stop = self._stop_of(choice, usage)
-            if self._stop_as == "error":
-                return STOP_STATUS, self._error(stop)
-            reply = self.protocol.cut(reply, stop)
-        return 200, reply
+    def whole_stops(self, usage: Usage | None) -> list[Stop]:
+        """What `mark_whole` takes, for a client that gets the reply whole."""
+        return [self._stop_of(choice, usage) for choice in self.stops]
 
     def _verdicts(self, loops: list[Loop]) -> Iterator[tuple[Loop, Verdict]]:
         """Each loop that is not let through. The caller stops its choice before it asks for the next."""
@@ -167,14 +164,17 @@ class EventFilter:
         """The event as it fits what the client has received."""
         if self._muted and not self._muted.isdisjoint(choices_of(deltas)):
             return self.protocol.without_choices(event, self._muted)
-        if self._seam is None:
-            return event
-        for delta in deltas:
-            if isinstance(delta, Text) and delta.channel.kind == "answer" and delta.text and self._seam.is_open:
-                event = _replaced(event, delta.text, self._seam.join(delta.text), self.transcript.PIECEWISE)
-        spliced = self.transcript.splice(event)
-        is_ending = any((isinstance(each, End) and each.reason) or isinstance(each, Usage) for each in deltas)
-        return {**spliced, MARKER: self.notes} if spliced and is_ending and self.reply.has_ended else spliced
+        is_ending = any(isinstance(each, End) and each.reason for each in deltas)
+        if seam := self._seam:
+            for delta in deltas:
+                if isinstance(delta, Text) and delta.channel.kind == "answer" and delta.text and seam.is_open:
+                    event = _replaced(event, delta.text, seam.join(delta.text), self.transcript.PIECEWISE)
+            if (spliced := self.transcript.splice(event)) is None:
+                return None
+            event = spliced
+            # The usage is that of the last attempt alone, so the account of the others goes with it too.
+            is_ending |= self.reply.has_ended and any(isinstance(each, Usage) for each in deltas)
+        return {**event, MARKER: self.notes} if is_ending and self.notes else event
 
     def _halt(self, loop: Loop, verdict: Verdict, event: Json | None, deltas: list[Delta]) -> Json | None:
         """Stop the loop's choice, and return what may still be sent of the event that showed the loop."""
@@ -216,9 +216,21 @@ class EventFilter:
         estimate = {"usage_estimated": True} if usage and usage.estimated else {}
         return Stop(choice, self._stop_as, {**marker(self.stops[choice]), **self.notes, **estimate}, usage)
 
-    def _error(self, stop: Stop) -> Json:
-        message = _CUT_CALL if self._unended.get(stop.choice) else _CUT_TEXT
-        return {**self.protocol.error(_ERROR_TYPE, message, STOP_STATUS), MARKER: stop.marker}
+
+def mark_whole(data: bytes, protocol: Protocol, stops: list[Stop], notes: Json) -> tuple[int, bytes]:
+    """The status and the body of a whole reply with its marker. A stopped one holds no call, so it needs no error."""
+    if (reply := parse(data)) is None:
+        return 200, data
+    reply[MARKER] = notes
+    for stop in stops:
+        if stop.stop_as == "error":
+            return STOP_STATUS, dump_body(_error(protocol, _CUT_TEXT, stop))
+        reply = protocol.cut(reply, stop)
+    return 200, dump_body(reply)
+
+
+def _error(protocol: Protocol, message: str, stop: Stop) -> Json:
+    return {**protocol.error(_ERROR_TYPE, message, STOP_STATUS), MARKER: stop.marker}
 
 
 class _Seam:

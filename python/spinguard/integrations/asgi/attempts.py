@@ -8,6 +8,7 @@ from ...errors import LoopError
 from ...policy import Supervisor
 from ...protocols import Protocol
 from ...records import ActionTaken, Ending, Finding, Outcome
+from ...recovery.resume import Kept
 from ...recovery.run import Run
 from ...streams import Verdict, marker
 from ...tools.batch import CallStream
@@ -25,8 +26,10 @@ class Attempts:
     def __init__(self, protocol: Protocol, plan: Plan, data: bytes, path: str, reporter: Reporter) -> None:
         self.protocol = protocol
         self.plan = plan
+        self.is_changed = plan.first is not None
+        """The first attempt is not the client's own request."""
         self.run: Run | None = None
-        """Made at the first loop, since most replies have none."""
+        """Made at the first loop or refusal, since most requests have neither."""
         self.retried: Loop | None = None
         """The loop whose retry has not been accepted yet. If it never is, that loop ends the reply."""
         self.notes: Json = {"shortened": True} if plan.shortened else {}
@@ -44,6 +47,11 @@ class Attempts:
         """Of the latest attempt that the app accepted."""
         return self._replies[-1] if self._replies else None
 
+    @property
+    def kept(self) -> Kept | None:
+        """What the next attempt goes on from."""
+        return self.run.kept if self.run else None
+
     def begin(self, *, is_relayed: bool = False, is_whole: bool = False) -> Reply:
         """The next attempt's reply. It `is_relayed` to the client as it comes, or `is_whole`, or neither."""
         if self.reply and self.retried and self.run:
@@ -58,8 +66,8 @@ class Attempts:
             check_call=CallStream(plan.settings.tools).add,
         )
         self._replies.append(reply)
-        if self.run and self.run.kept:
-            reply.keep(*self.run.kept)
+        if self.kept:
+            reply.keep(*self.kept)
         return reply
 
     def on_loop(self, loop: Loop, can_splice: bool = True) -> Verdict:
@@ -68,7 +76,9 @@ class Attempts:
             return "pass"
         if self.plan.retries and can_splice and self.reply:
             try:
-                if self._started_run().on_loop(self.reply, loop, can_restart=self._can_restart()) is None:
+                # Servers differ in whether a whole reply repeats its prefill.
+                run, can_restart = self._started_run(), self._can_restart()
+                if run.on_loop(self.reply, loop, can_restart=can_restart, can_resume=not self._is_whole) is None:
                     return "pass"
             except LoopError:
                 pass
@@ -95,16 +105,28 @@ class Attempts:
     def on_refusal(self) -> bool:
         """The server refused a retry as it was written. Say whether there is another to try."""
         try:
-            if self.run:
-                self.run.on_refusal(can_restart=self._can_restart())
+            self._started_run().on_refusal(can_restart=self._can_restart())
         except LoopError:
             return False
-        return self.run is not None
+        return True
+
+    def may_drop_thinking(self, status: int) -> bool:
+        """Whether `drop_thinking` may be the answer to this status. A stop, too, leaves a thought unsigned."""
+        settings = self.plan.settings
+        may_be_ours = self.plan.follows_advice or self.protocol.history.SIGNS_REASONING
+        return status == 400 and self.run is None and may_be_ours and settings.enabled and not settings.shadow
+
+    def drop_thinking(self, problem: str) -> bool:
+        """Say whether the server's `problem` is with the history's thinking, which `run.revision` then leaves out."""
+        if not self._started_run().on_thinking_refused(problem):
+            return False
+        self.is_changed, self.plan, self.notes = True, self.plan._replace(shortened=True), {"shortened": True}
+        return True
 
     def start_over(self) -> None:
         """Send the request as it came. Some models cannot stream, and some servers refuse a steer."""
-        self.plan = self.plan._replace(assembles=False, advice=None, first=None, shortened=False)
-        self.notes = {}
+        self._started_run().on_refusal()
+        self.is_changed, self.plan, self.notes = False, self.plan._replace(advice=None, shortened=False), {}
 
     def give_up(self, loop: Loop | None) -> None:
         """The retry of `loop` has come to nothing."""
@@ -149,10 +171,8 @@ class Attempts:
 
     def _started_run(self) -> Run:
         if self.run is None:
-            settings = self.plan.settings
-            if self._is_whole:  # Servers differ in whether a whole reply repeats its prefill.
-                settings = settings.replace(policy=settings.policy.replace(resumes=0), models={})
-            self.run = Run(self.protocol.history, parse(self._digest().outline) or {}, Supervisor(settings))
+            request = parse(self._digest().outline) or {}
+            self.run = Run(self.protocol.history, request, Supervisor(self.plan.settings))
         return self.run
 
     def _can_restart(self) -> bool:

@@ -31,12 +31,10 @@ class Client:
         with suppress(OSError):
             await self.send(http.body(data, more=False))
 
-    async def respond(
-        self, status: int, data: bytes, content_type: bytes = http.JSON, headers: http.Headers = ()
-    ) -> None:
+    async def respond(self, status: int, data: bytes, headers: http.Headers = http.JSON_HEADERS) -> None:
         self.is_started = True
         with suppress(OSError):
-            await http.respond(self.send, status, data, content_type, headers)
+            await http.respond(self.send, status, data, headers)
 
     async def say(self, text: str, ask: Ask, marker: Json) -> None:
         """Answer in place of the model."""
@@ -44,7 +42,7 @@ class Client:
         events = protocol.say(text, ask, marker)
         if ask.stream:
             data = protocol.encode(events) + protocol.done_frame()
-            return await self.respond(200, data, protocol.framing.content_type)
+            return await self.respond(200, data, [(b"content-type", protocol.framing.content_type)])
         transcript = protocol.transcript(ask, keep=True)
         for event in events:
             transcript.add(event)

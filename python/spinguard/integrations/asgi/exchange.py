@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ... import faults
 from ...protocols import Protocol
 from ...records import Ending, Recorder
+from ...streams import mark_whole
 from . import http, planning, responses
 from .attempts import Attempts
 from .calls import AppCall
@@ -16,10 +18,10 @@ from .client import Client
 from .http import App, Message, Receive, Scope, Send, UpstreamError
 from .planning import Plan
 from .reporting import Reporter
-from .responses import Assembled, Dropped, Relayed, Response
+from .responses import Assembled, Judged, Relayed, Response, Unwanted
 
 Offload = Callable[..., Awaitable[Any]]
-"""Is called with a function, a request's body and further arguments, and gives what that function returns for them."""
+"""Is called with a function, a body and further arguments, and gives what that function returns for them."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,12 @@ class Services:
     offload: Offload | None
 
     async def compute(self, function: Callable[..., Any], data: bytes, *arguments: object) -> Any:
+        """What `function` returns for a body. A large one is offloaded, if that works."""
         if self.offload and len(data) > planning.LARGE_BYTES:
-            return await self.offload(function, data, *arguments)
+            try:
+                return await self.offload(function, data, *arguments)
+            except Exception:
+                faults.report("a large body is read on the event loop")
         return function(data, *arguments)
 
 
@@ -91,7 +97,7 @@ class Exchange:
         return await self._conclude()
 
     def _call(self, data: bytes) -> AppCall:
-        self._response = Dropped({})
+        self._response = Unwanted({})
         scope = self._scope if data is self._data else http.with_headers(self._scope, http.sized(data))
         forward, has_fast_path = self._client.send, not self._attempts.plan.has_long_prompt
 
@@ -119,6 +125,8 @@ class Exchange:
             output = await asyncio.to_thread(response.take, chunk, is_last)
         else:
             output = response.take(chunk, is_last)
+        if is_last and isinstance(response, Judged) and not response.unguarded:
+            await self._judge(response)
         if response.is_cut or (client.has_left and response.is_held and not is_last):
             self._unsent = b"" if response.is_held else output
             return await call.hang_up()
@@ -131,6 +139,17 @@ class Exchange:
             response.is_complete = True
             call.complete(is_over=response.is_held)
         return None
+
+    async def _judge(self, response: Judged) -> None:
+        _, data = response.whole()
+        try:
+            read = await self._services.compute(planning.read_reply, data, self._scope["path"])
+            if len(data) > planning.LARGE_BYTES or self._attempts.plan.has_long_prompt:
+                await asyncio.to_thread(response.judge, read)
+            else:
+                response.judge(read)
+        except Exception:
+            response.events.reply.fault()
 
     async def _begin(self, start: Message) -> None:
         reporter = self._services.reporter
@@ -146,21 +165,33 @@ class Exchange:
     async def _next_request(self) -> bytes | None:
         """The body of another call of the app, if the latest calls for one."""
         attempts, response = self._attempts, self._response
-        if attempts.retried and not isinstance(response, Dropped):
+        if attempts.retried and not isinstance(response, Unwanted):
             self._looped = response
         if self._client.has_left:
             return None
-        if attempts.retried and attempts.run:
-            if isinstance(response, Dropped) and not (response.is_refusal and attempts.on_refusal()):
-                return None
-            plan = attempts.plan
-            arguments = self._scope["path"], plan.advice, attempts.run.revision, plan.assembles
-            return bytes(await self._services.compute(planning.revise, self._data, *arguments))
-        is_unfit = isinstance(response, Assembled) and response.frames.overflowed
-        if not self._looped and (is_unfit or (isinstance(response, Dropped) and response.start)):
+        if attempts.retried:
+            is_over = isinstance(response, Unwanted) and not (response.is_refusal and attempts.on_refusal())
+            return None if is_over else await self._revised()
+        if self._looped or not response.is_unusable:
+            return None
+        if isinstance(response, Unwanted) and attempts.drop_thinking(response.data.decode(errors="replace")):
+            return await self._revised() or self._data
+        if attempts.is_changed:
             attempts.start_over()
             return self._data
         return None
+
+    async def _revised(self) -> bytes | None:
+        """The request as the run has revised it, or None after a fault."""
+        attempts, plan = self._attempts, self._attempts.plan
+        assert attempts.run is not None
+        advice = plan.advice if plan.follows_advice else None
+        arguments = self._scope["path"], advice, attempts.run.revision, plan.assembles and attempts.is_changed
+        try:
+            return bytes(await self._services.compute(planning.revise, self._data, *arguments))
+        except Exception:
+            faults.report("a request is not revised")
+            return None
 
     async def _conclude(self) -> None:
         """Send what is still to be sent, now that there will be no other attempt."""
@@ -186,10 +217,14 @@ class Exchange:
             self._report("error")
             self._services.reporter.problem("upstream_error", str(error))
             return await self._client.fail(error, is_between_events=False)
+        if status == 200 and isinstance(response, (Assembled, Judged)):
+            events = response.events
+            if events.stops or events.notes:
+                usage = events.usage(self._attempts.estimate(events.reply))
+                stops = events.whole_stops(usage if usage.estimated else None)
+                status, data = await self._services.compute(mark_whole, data, events.protocol, stops, events.notes)
         self._report(response.ending())
-        headers = response.start["headers"]
-        content_type = http.JSON if isinstance(response, Assembled) else http.header(headers, b"content-type")
-        return await self._client.respond(status, data, content_type, headers)
+        return await self._client.respond(status, data, response.start["headers"])
 
     async def _close_stream(self, response: Relayed) -> None:
         if response.events.over:

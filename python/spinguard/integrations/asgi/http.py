@@ -17,6 +17,7 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
 
 JSON: Final = b"application/json"
+JSON_HEADERS: Final = ((b"content-type", JSON),)
 MAX_REQUEST_BYTES: Final = 64 << 20
 """Room for a context of a million tokens, or for a few dozen images."""
 
@@ -63,9 +64,9 @@ def body(data: bytes, more: bool = True) -> Message:
     return {"type": "http.response.body", "body": data, "more_body": more}
 
 
-async def respond(send: Send, status: int, data: bytes, content_type: bytes = JSON, headers: Headers = ()) -> None:
+async def respond(send: Send, status: int, data: bytes, headers: Headers = JSON_HEADERS) -> None:
     start = {"type": "http.response.start", "status": status, "headers": headers}
-    await send(with_headers(start, {b"content-type": content_type, **sized(data)}))
+    await send(with_headers(start, sized(data)))
     await send(body(data, more=False))
 
 

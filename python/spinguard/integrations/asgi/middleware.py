@@ -23,7 +23,7 @@ class GuardMiddleware:
         recover: Resume or retry a reply that loops, and steer an agent whose tool calls do.
         stop_early: Stop a loop also where the client asked for a whole reply, by streaming it from the app.
         reporter: Is told of streams, loops and problems. The default logs them.
-        offload: Reads and rewrites large requests away from the event loop.
+        offload: Reads and rewrites large requests and whole replies away from the event loop.
         max_request_bytes: A larger request to a guarded route is refused with status 413.
         max_event_bytes: A larger event ends its stream with an error event, and a larger whole reply is not judged.
     """

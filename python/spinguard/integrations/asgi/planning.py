@@ -1,10 +1,11 @@
-"""All that is read from a request's body or written to one, without I/O.
+"""All that is read from a whole body or written to one, without I/O.
 
-The functions take and return only what pickles, so that another process can do this for a large request.
+The functions take and return only what pickles, so that another process can do this for a large body.
 """
 
 from __future__ import annotations
 
+import json
 from typing import Final, Literal, NamedTuple
 
 from ... import faults, overrides, protocols
@@ -15,12 +16,13 @@ from ...recovery.revision import Revision, with_advice
 from ...recovery.run import Run
 from ...settings import Settings
 from ...tools.replay import Advice, advise
+from ...wire import Delta
 from ...wire.fields import Json
 from ...wire.framing import dump_body, parse
 from ...wire.reply import CHARACTERS_PER_TOKEN
 
 LARGE_BYTES: Final = 256 << 10
-"""A smaller request is parsed again when it is needed, in about a millisecond."""
+"""A smaller body is parsed on the event loop, in about a millisecond."""
 
 LONG_PROMPT_BYTES: Final = 1 << 20
 """A guard reads this much in some 15 milliseconds."""
@@ -47,7 +49,7 @@ class Plan(NamedTuple):
     Attributes:
         settings: For this model and request.
         retries: A loop may be answered with another attempt.
-        assembles: The client wants a whole reply, and upstream is asked for a stream so that a loop can be stopped.
+        assembles: The client wants a whole reply, and `first` asks for a stream so that a loop can be stopped.
         advice: On the tool calls in the request's history.
         follows_advice: It is acted on, and not only reported.
         first: The body of the first attempt, if that is not the request's own.
@@ -97,6 +99,16 @@ def revise(data: bytes, path: str, advice: Advice | None, revision: Revision, as
     protocol = _protocol_of(path)
     request = dict(revision.apply(protocol.history, _advised(protocol, parse(data) or {}, advice)))
     return dump_body(protocol.streamed(request) if as_stream else request)
+
+
+def read_reply(data: bytes, path: str) -> tuple[str, list[Delta]] | None:
+    """The id and the deltas of a whole reply. None if it is not JSON."""
+    protocol = _protocol_of(path)
+    try:
+        reply = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return protocol.id_of(reply), protocol.read_whole(reply)
 
 
 def _with_first_attempt(result: Plan, protocol: Protocol, request: Json, mode: Mode) -> Plan:

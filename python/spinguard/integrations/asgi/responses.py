@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import json
+import io
 
-from ...protocols import MARKER
 from ...records import Ending
+from ...recovery.resume import Kept
+from ...recovery.run import REFUSALS
 from ...streams import EventFilter, FrameFilter, Verdict
-from ...wire import Loop, Reply
-from ...wire.fields import Json
+from ...wire import Delta, Loop, Reply
 from ...wire.framing import Framing, dump_body
 from . import http
 from .attempts import Attempts
 from .http import Message, UpstreamError
 from .reporting import Cause
 
-_REFUSALS = (400, 422)  # Statuses that may be due to what was changed in a request.
+# Statuses that may be due to what was changed in a request. A chat template that raises gives 500.
+_REFUSALS = (*REFUSALS, 500, 501)
 
 
 class Response:
@@ -56,22 +57,44 @@ class Response:
     def has_failed(self) -> bool:
         return not (self.is_complete or self.is_cut) or self.ending() == "error"
 
+    @property
+    def is_unusable(self) -> bool:
+        """It is held, and the client's own request might fare better than the changed one that it answers."""
+        return False
+
     def whole(self) -> tuple[int, bytes]:
-        """The status and the body of a response that is held."""
+        """The status and the body of a response that is held, without a marker."""
         raise NotImplementedError
 
     def ending(self) -> Ending:
         return "error"
 
 
-class Dropped(Response):
-    """One that the client is not to see, because it answers a request that the client did not make."""
+class Unwanted(Response):
+    """A refusal, or a response of no use to the client. Another request usually takes its place."""
 
     is_held = True
 
+    def __init__(self, start: Message) -> None:
+        super().__init__(start)
+        self.status = start.get("status", 0)
+        self.data = bytearray()
+
+    def take(self, chunk: bytes, is_last: bool) -> bytes:
+        self.data += chunk
+        self.is_cut = self.status == 200 and not is_last
+        return b""
+
     @property
     def is_refusal(self) -> bool:
-        return self.start.get("status") in _REFUSALS
+        return self.status in _REFUSALS
+
+    @property
+    def is_unusable(self) -> bool:
+        return bool(self.status)
+
+    def whole(self) -> tuple[int, bytes]:
+        return self.status, bytes(self.data)
 
 
 class Relayed(Response):
@@ -120,14 +143,17 @@ class Assembled(Relayed):
 
     is_held = True
 
-    def __init__(self, start: Message, events: EventFilter, limit: int, attempts: Attempts) -> None:
-        super().__init__(start, events, limit)
-        self._attempts = attempts
-        self._kept = attempts.run and attempts.run.kept
+    def __init__(self, start: Message, events: EventFilter, limit: int, kept: Kept | None) -> None:
+        super().__init__(http.with_headers(start, {b"content-type": http.JSON}), events, limit)
+        self._kept = kept
 
     @property
     def has_failed(self) -> bool:
         return super().has_failed or self.frames.garbled or self.events.failure is not None
+
+    @property
+    def is_unusable(self) -> bool:
+        return (self.is_complete or self.is_cut) and self.has_failed
 
     def whole(self) -> tuple[int, bytes]:
         events = self.events
@@ -141,57 +167,49 @@ class Assembled(Relayed):
         reply = events.transcript.whole()
         if kept := self._kept:  # An answer that is blank only closes the thought.
             reply = events.protocol.prepend(reply, kept.reasoning, kept.answer if kept.answer.strip() else "")
-        return _with_marker(reply, events, self._attempts)
+        return 200, dump_body(reply)
 
 
 class Judged(Response):
-    """A whole reply. It passes as it comes and is judged before its last byte, unless it is held for a retry."""
+    """A whole reply. It passes as it comes and is judged before its last byte, unless it is held."""
 
     def __init__(self, start: Message, events: EventFilter, limit: int, attempts: Attempts) -> None:
         super().__init__(start)
         self.events = events
-        self.is_held = attempts.plan.retries and not attempts.plan.ask.stream
+        plan = attempts.plan
+        self.is_held = (plan.retries or attempts.is_changed) and not plan.ask.stream
         self._limit = limit
         self._attempts = attempts
-        self._data = bytearray()
-        self._reply: Json = {}
+        self._data = io.BytesIO()
+        self._is_json = True
 
     def take(self, chunk: bytes, is_last: bool) -> bytes:
-        if self.unguarded:
-            return chunk
-        self._data += chunk
-        if len(self._data) > self._limit:
-            chunk = bytes(self._data) if self.is_held else chunk
-            self.unguarded, self.is_held = "too_large", False
-            self._data.clear()
-        elif is_last:
-            try:
-                self._judge()
-            except Exception:
-                self.events.reply.fault()
+        if self.unguarded is None:
+            self._data.write(chunk)
+            if self._data.tell() > self._limit:
+                chunk = self._data.getvalue() if self.is_held else chunk
+                self.unguarded, self.is_held, self._data = "too_large", False, io.BytesIO()
         return chunk
 
+    @property
+    def is_unusable(self) -> bool:
+        """Some gateways call a stream JSON."""
+        return self.is_held and self._attempts.plan.assembles and not self._is_json
+
     def whole(self) -> tuple[int, bytes]:
-        if self._reply and (self.events.stops or self.events.notes):
-            return _with_marker(self._reply, self.events, self._attempts)
-        return 200, bytes(self._data)
+        return 200, self._data.getvalue()
 
     def ending(self) -> Ending:
         return "stopped" if self.loop else _ending(self.events.reply)
 
-    def _judge(self) -> None:
-        protocol, reply, attempts = self.events.protocol, self.events.reply, self._attempts
-        try:
-            parsed = json.loads(self._data)
-        except (ValueError, RecursionError):
-            parsed = None
-        if not (deltas := protocol.read_whole(parsed)):
-            self.unguarded = "unreadable"
-            return
-        self._reply = parsed if isinstance(parsed, dict) else {}
-        self.id = protocol.id_of(self._reply)
+    def judge(self, read: tuple[str, list[Delta]] | None) -> None:
+        """Take what `planning.read_reply` makes of the body."""
+        reply, attempts = self.events.reply, self._attempts
+        self._is_json = read is not None
+        self.id, deltas = read or ("", [])
+        self.unguarded = None if deltas else "unreadable"
         for loop in reply.add(deltas) + reply.finish():
-            if not self.is_held or reply.has_left(loop):
+            if not (self.is_held and attempts.plan.retries) or reply.has_left(loop):
                 attempts.report(loop, "shadowed" if attempts.plan.settings.shadow else "passed")
             elif self.loop is None and attempts.on_loop(loop) != "pass":
                 self.loop = loop
@@ -205,9 +223,10 @@ def to(start: Message, attempts: Attempts, looped: Response | None, limit: int) 
     cause = _cause_to_pass(start, attempts, is_stream) if status == 200 else None
     is_usable = status == 200 and cause is None
     if looped and not (is_usable and (is_stream or looped.is_held)):
-        return Dropped(start)
-    if plan.first is not None and (status in _REFUSALS or (plan.assembles and is_stream and cause)):
-        return Dropped(start)
+        return Unwanted(start)
+    is_unreadable_stream = plan.assembles and cause and not http.has_type(start, http.JSON)
+    if (attempts.is_changed and (status in _REFUSALS or is_unreadable_stream)) or attempts.may_drop_thinking(status):
+        return Unwanted(start)
     if not is_usable:
         return Response(start, framing if is_stream and status == 200 and cause != "compressed" else None, cause)
     reply = attempts.begin(is_relayed=is_stream and not plan.assembles, is_whole=not is_stream)
@@ -218,7 +237,7 @@ def to(start: Message, attempts: Attempts, looped: Response | None, limit: int) 
     if plan.settings.shadow:
         return Shadowed(start, events, limit)
     start = http.with_headers(start, {b"content-length": None})
-    return Assembled(start, events, limit, attempts) if plan.assembles else Relayed(start, events, limit)
+    return Assembled(start, events, limit, attempts.kept) if plan.assembles else Relayed(start, events, limit)
 
 
 def _cause_to_pass(start: Message, attempts: Attempts, is_stream: bool) -> Cause | None:
@@ -237,7 +256,7 @@ def _filter_of(reply: Reply, attempts: Attempts, looped: Response | None, keep: 
 
     if isinstance(looped, Relayed) and not looped.is_held:
         events = looped.events
-        events.restart(reply, attempts.run.seam if attempts.run and attempts.run.kept else None)
+        events.restart(reply, attempts.run.seam if attempts.run and attempts.kept else None)
     else:
         plan = attempts.plan
         events = EventFilter(attempts.protocol, plan.ask, reply, on_loop, stop_as=plan.settings.stop_as, keep=keep)
@@ -245,14 +264,6 @@ def _filter_of(reply: Reply, attempts: Attempts, looped: Response | None, keep: 
         events.follow(looped.loop, attempts.on_end)
     events.notes = attempts.notes
     return events
-
-
-def _with_marker(reply: Json, events: EventFilter, attempts: Attempts) -> tuple[int, bytes]:
-    if not events.stops:
-        return 200, dump_body({**reply, MARKER: events.notes} if events.notes else reply)
-    usage = events.usage(attempts.estimate(events.reply))
-    status, reply = events.close_whole(reply, usage if usage.estimated else None)
-    return status, dump_body(reply)
 
 
 def _ending(reply: Reply) -> Ending:

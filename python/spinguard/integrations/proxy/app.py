@@ -27,7 +27,7 @@ METRICS_FOLDER: Final = "PROMETHEUS_MULTIPROC_DIR"
 class Proxy:
     """The ASGI app behind `spinguard serve`. `options` are those of `GuardMiddleware`.
 
-    With `helpers`, up to that many spawned processes read large requests, so that those do not hold up the streams.
+    With `helpers`, up to that many spawned processes read large bodies, so that those do not hold up the streams.
     """
 
     def __init__(
@@ -53,7 +53,9 @@ class Proxy:
         if scope["type"] == "http" and scope["path"] == HEALTH_PATH:
             return await http.respond(send, 200, b'{"status":"ok"}')
         if scope["type"] == "http" and scope["path"] == METRICS_PATH:
-            return await http.respond(send, 200, self._metrics_page(), CONTENT_TYPE_LATEST.encode())
+            return await http.respond(
+                send, 200, self._metrics_page(), [(b"content-type", CONTENT_TYPE_LATEST.encode())]
+            )
         try:
             await self._app(scope, receive, send)
         except UpstreamError as error:

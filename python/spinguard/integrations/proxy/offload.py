@@ -1,4 +1,4 @@
-"""Helper processes that read and rewrite large requests. A thread would not do: parsing JSON holds the GIL.
+"""Helper processes that read and rewrite large bodies. A thread would not do: parsing JSON holds the GIL.
 
 A `ProcessPoolExecutor` copies each argument and result while it holds the GIL, which for 30 MB takes longer than other
 streams may wait. Pickled straight to a socket, large bytes are copied by the kernel alone.

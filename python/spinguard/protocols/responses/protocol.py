@@ -201,19 +201,6 @@ class Responses(Protocol):
         usage = _usage(stop.usage) if stop.usage else reply.get("usage") or _usage(Usage(estimated=True))
         return {**reply, "output": output, **_CUT, "usage": usage, MARKER: stop.marker}
 
-    def prepend(self, reply: Json, reasoning: str, answer: str) -> Json:
-        output = objects(reply, "output")
-        for stem, text in (("output_text", answer), ("reasoning_text", reasoning)):
-            prose, empty = _PROSE[stem], _empty_item(_PROSE[stem].channel)
-            if text and not any(item.get("type") == empty["type"] for item in output):
-                output.insert(0, {"id": f"kept_{uuid.uuid4().hex}", **empty, "status": "completed"})
-            for index, item in enumerate(output):
-                if text and item.get("type") == empty["type"]:
-                    first, *rest = objects(item, "content") or [_part(prose, "")]
-                    output[index] = {**item, "content": [{**first, "text": text + string(first, "text")}, *rest]}
-                    break
-        return {**reply, "output": output}
-
     def message(self, reply: Json) -> list[Any]:
         # The SDK's stream helper adds fields that the API would refuse.
         items = [without(item, "parsed_arguments") for item in objects(reply, "output")]
