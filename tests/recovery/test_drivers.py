@@ -297,3 +297,24 @@ def test_recover_refuses_an_async_stream():
 
     with pytest.raises(TypeError, match="use arecover"):
         run_sync(generate)
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"question": "Which city?", "choices": [{"index": 0, "text": "Paris"}, {"index": 1, "text": "Rome"}]}',
+        '{"question": "Why?", "choices": []}\n',
+        '{"event_kind": "click"}\n{"event_kind": "drag"}',
+        '{"type": "ping"}\nThat is all.',
+        'It sends data: {"type": "ping"}\nnow and then.',
+    ],
+)
+def test_an_answer_that_looks_like_an_event_is_still_an_answer(run, text, size):
+    *chunks, done = run(Model(pieces(text, size)))
+    assert "".join(chunk.text for chunk in chunks) == done.text == text
+
+
+def test_events_without_their_framing_are_still_events(run):
+    *chunks, done = run(Model([json.dumps(event) for event in wire.chat([("answer", ANSWER)])[1:]]))
+    assert "".join(chunk.text for chunk in chunks) == done.text == ANSWER

@@ -7,20 +7,21 @@ from typing import Final
 
 from .. import protocols
 from ..wire.fields import Json
-from ..wire.framing import parse
+from ..wire.framing import NDJSON, parse
 
 MAX_HEAD: Final = 1 << 20
 """Characters in which a body's first event must end. It may repeat the request's tools and instructions."""
 
 _FIELDS = ("data:", "event:", "id:", "retry:", ":")
 _MAX_COMMENT = 200  # Characters of a line, before the first event, that is no data.
-_DATA = re.compile(r"(?:^|data:)\s*(?=\{)")
+_DATA = re.compile(r"(?:^\ufeff?|\r)(?:data:)?\s*(?=\{)")
 
 
 class RawBody:
     """Takes a stream's text in pieces. It is a body if its first line of JSON is an event of a known protocol.
 
-    The pieces may be cut anywhere, or be lines without their ends, as HTTP clients give them.
+    The pieces may be cut anywhere, or be lines without their ends, as HTTP clients give them. An event without the
+    `data:` that its protocol puts before it counts only with a second one, since a model's JSON can look like one.
     """
 
     def __init__(self) -> None:
@@ -29,11 +30,12 @@ class RawBody:
         self._line: list[str] = []
         self._start = ""  # Of that line.
         self._held: list[str] = []
+        self._first_events: list[Json] = []
         self._size = self._line_size = 0
 
     def feed(self, piece: str) -> tuple[list[Json], str]:
         """The events that `piece` completes, and what has turned out to be a model's text."""
-        events = [event for line in self._lines(piece) if (event := self._read(line)) is not None]
+        events = [event for line in self._lines(piece) for event in self._read(line)]
         if self.is_body:
             return events, ""
         self._held.append(piece)
@@ -62,15 +64,20 @@ class RawBody:
             self._line, self._start, self._line_size = [], "", 0
         return ended
 
-    def _read(self, line: str) -> Json | None:
-        if self.is_body is False:
-            return None
-        event = _event_in(line)
-        if self.is_body is None and event is not None:
-            self.is_body = protocols.for_event(event) is not None
-        elif self.is_body is None and not _may_be_field(line.strip("\ufeff \t\r"), len(line)):
+    def _read(self, line: str) -> list[Json]:
+        event = None if self.is_body is False else _event_in(line)
+        if self.is_body is not None:
+            return [] if event is None else [event]
+        if event is None:
+            self.is_body = None if _may_be_field(line.strip("\ufeff \t\r"), len(line)) else False
+        elif not isinstance(protocol := protocols.for_event(event), protocols.Protocol):
             self.is_body = False
-        return event if self.is_body else None
+        else:
+            self._first_events.append(event)
+            if protocol.framing is NDJSON or not line.lstrip().startswith("{") or len(self._first_events) > 1:
+                self.is_body = True
+                return self._first_events
+        return []
 
 
 def _event_in(line: str) -> Json | None:
