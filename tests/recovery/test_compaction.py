@@ -213,3 +213,15 @@ def test_a_history_of_bare_texts_and_pairs_keeps_the_users_words():
     )
     assert result == [("system", "Be brief."), "Hi.", result[2], ("human", "More."), ("ai", "No."), "Why?"]
     assert size(result) <= 1000
+
+
+@pytest.mark.parametrize("is_error", [False, True])
+def test_the_record_of_a_call_says_whether_it_failed(is_error):
+    form = FORMATS["messages"]
+    sent = form.reply(prose(0, 3000), calls=[Call("1", "send_invoice", {}, "")])
+    sent[-1]["content"][0]["is_error"] = is_error
+    result = [TASK, *sent]
+    for seed in (1, 2):
+        result = compact([*result, *form.reply(prose(seed, 3000)), form.user("Go on.")], 1000)
+        [record] = [line for line in result[1]["content"].splitlines() if "send_invoice" in line]
+        assert record.endswith("(the call failed)") is is_error

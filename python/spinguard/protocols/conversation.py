@@ -33,6 +33,7 @@ class Part:
         seal: A "fixed" body is signed or has a set form, and cannot be edited. A "bound" one is fixed, and is valid
             only while all that comes before it is unchanged as well.
         hosted: Whether the server ran this tool itself.
+        failed: Whether a result is marked as an error.
     """
 
     kind: Literal["text", "reasoning", "refusal", "call", "result", "media", "other"]
@@ -42,6 +43,7 @@ class Part:
     name: str = ""
     seal: Seal = ""
     hosted: bool = False
+    failed: bool = False
 
     @property
     def text(self) -> str:
@@ -55,7 +57,8 @@ class Part:
 
     def record(self, result: Part, width: int) -> str:
         """A call as one line, which quotes `width` characters of its arguments and as many of its `result`."""
-        return f"Called {quote(self.name, 200)} with {quote(self.text, width)}; got {quote(result.text, width)}"
+        outcome = quote(result.text, width) + (" (the call failed)" if result.failed else "")
+        return f"Called {quote(self.name, 200)} with {quote(self.text, width)}; got {outcome}"
 
 
 @dataclass(slots=True, eq=False)

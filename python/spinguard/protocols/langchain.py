@@ -36,7 +36,9 @@ class LangChainHistory(ChatHistory):
         kind = string(message, "role") or string(message, "type").removesuffix("MessageChunk").lower()
         role, name = _ROLES.get(kind, "user"), string(message, "name")
         if role == "tool":
-            return Message(role, self._result(get("content"), ("content",), get("tool_call_id"), name), message)
+            parts = self._result(get("content"), ("content",), get("tool_call_id"), name)
+            parts[0].failed = get("status") == "error"
+            return Message(role, parts, message)
         thought = string(get("additional_kwargs"), "reasoning_content")
         parts = [Part("reasoning", thought, ("additional_kwargs", "reasoning_content"))] if thought else []
         return Message(role, [*parts, *self._content(get("content")), *_calls(message)], message, name)

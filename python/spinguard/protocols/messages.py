@@ -120,6 +120,7 @@ class MessagesHistory(History):
             parts = [Part("call", get("input"), (*path, "input"), string(block, "id"), string(block, "name"))]
         elif kind.endswith("tool_result"):
             parts = self._result(get("content"), (*path, "content"), get("tool_use_id"))
+            parts[0].failed = get("is_error") is True
         else:
             return super()._block(block, get, path)
         if kind not in ("tool_use", "tool_result"):
