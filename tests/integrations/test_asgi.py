@@ -141,3 +141,18 @@ def test_settings_decide_what_is_a_loop(at_once):
 def test_bad_options_are_named(options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         GuardMiddleware(None, **options)
+
+
+def test_outer_middleware_sees_the_endpoint_that_the_router_chose():
+    app, seen = endless_app(threading.Semaphore(0), 100), []
+
+    async def measure(request, call_next):
+        response = await call_next(request)
+        seen.append(request.scope["endpoint"].__name__)
+        return response
+
+    app.add_middleware(GuardMiddleware, recover=True)
+    app.add_middleware(BaseHTTPMiddleware, dispatch=measure)
+    with serving(app) as url:
+        fetch(url, body=REQUEST)
+    assert seen == ["chat"]

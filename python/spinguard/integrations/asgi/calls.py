@@ -18,7 +18,7 @@ _TURNS_TO_NOTICE = 50
 class AppCall:
     """Runs the app as a task, with `data` as the request's body. The app is never cancelled for a loop."""
 
-    __slots__ = ("_disconnected", "_request", "_was_refused", "is_over", "settled", "task")
+    __slots__ = ("_disconnected", "_request", "_was_refused", "is_over", "scope", "settled", "task")
 
     def __init__(self, app: App, scope: Scope, data: bytes, send: Send) -> None:
         self._was_refused = self.is_over = False
@@ -27,7 +27,8 @@ class AppCall:
         """Set once nothing more is wanted of the app, or it has returned. It may still be cleaning up."""
         self._disconnected = asyncio.Event()
         self._request: list[Message] = [{"type": "http.request", "body": data, "more_body": False}]
-        self.task = asyncio.ensure_future(app({**scope}, self._receive, send))
+        self.scope = {**scope}
+        self.task = asyncio.ensure_future(app(self.scope, self._receive, send))
         self.task.add_done_callback(lambda task: self.settled.set())
 
     def disconnect(self) -> None:

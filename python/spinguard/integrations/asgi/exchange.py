@@ -23,6 +23,8 @@ from .responses import Assembled, Judged, Relayed, Response, Unwanted
 Offload = Callable[..., Awaitable[Any]]
 """Is called with a function, a body and further arguments, and gives what that function returns for them."""
 
+_MANY_EVENTS = 500
+
 
 @dataclass(frozen=True)
 class Services:
@@ -51,7 +53,8 @@ class Exchange:
         self, services: Services, protocol: Protocol, plan: Plan, scope: Scope, data: bytes, send: Send
     ) -> None:
         self._services = services
-        self._scope = http.with_headers(scope, {b"accept-encoding": b"identity"}) if plan.settings.enabled else scope
+        self._scope = http.with_headers(scope, {b"accept-encoding": b"identity"} if plan.settings.enabled else {})
+        self._outer_scope = scope
         self._data = data
         self._client = Client(protocol, send)
         self._attempts = Attempts(protocol, plan, data, scope["path"], services.reporter)
@@ -72,6 +75,7 @@ class Exchange:
                 raise error
         finally:
             self._report("aborted")
+            self._share_scope()
             running = [task for task in (listener, *(call.task for call in self._calls)) if task.cancel()]
             await asyncio.gather(*running, return_exceptions=True)
 
@@ -152,6 +156,7 @@ class Exchange:
             response.events.reply.fault()
 
     async def _begin(self, start: Message) -> None:
+        self._share_scope()
         reporter = self._services.reporter
         self._response = response = responses.to(start, self._attempts, self._looped, self._services.max_event_bytes)
         if response.unguarded == "compressed" and self._attempts.plan.ask.stream:
@@ -212,7 +217,9 @@ class Exchange:
 
     async def _send_whole(self, response: Response) -> None:
         try:
-            status, data = response.whole()
+            # With log probabilities, joining the events of a long reply can take a second.
+            is_long = isinstance(response, Assembled) and response.events.reply.pieces > _MANY_EVENTS
+            status, data = await asyncio.to_thread(response.whole) if is_long else response.whole()
         except UpstreamError as error:
             self._report("error")
             self._services.reporter.problem("upstream_error", str(error))
@@ -235,6 +242,11 @@ class Exchange:
             closing = self._client.error_event("event_too_large", problem, 502)
         self._report(response.ending())
         await self._client.finish(closing)
+
+    def _share_scope(self) -> None:
+        """Each call has a copy of the scope, and outer middleware reads what a router adds, such as the route."""
+        for call in self._calls[-1:]:
+            self._outer_scope.update({**call.scope, **self._outer_scope})
 
     def _report(self, ending: Ending) -> None:
         """Tell the operator how the reply ended: once, and before the client can know."""
