@@ -135,3 +135,17 @@ def test_a_large_request_is_served_though_it_cannot_be_offloaded(upstream):
     upstream.play(streams(sent := frames(events.healthy(CHAT))))
     with serving(GuardMiddleware(Relay(upstream.url), offload=offload)) as url:
         assert fetch(url, *events.asking(CHAT, json.dumps(list(range(99_999))))) == b"".join(sent)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "mcp"),
+    [
+        ("responses", {"tools": [{"type": "mcp", "server_label": "mail"}]}),
+        ("messages", {"mcp_servers": [{"name": "mail"}]}),
+    ],
+)
+def test_a_whole_reply_for_which_the_server_may_have_called_tools_is_not_retried(upstream, recovering, protocol, mcp):
+    upstream.play(streams(frames(events.stream(protocol, [("tool", events.ARGUMENTS), ("answer", LOOP)], 100))))
+    path, body = events.asking(protocol, stream=False)
+    assert json.loads(fetch(recovering, path, body | mcp))["spinguard"]["channel"] == "answer"
+    assert len(upstream.requests) == 1

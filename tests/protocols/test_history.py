@@ -13,7 +13,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseFunctionToolCall
 
 from spinguard import protocols
-from spinguard.protocols.history import exchanges
+from spinguard.protocols.conversation import exchanges
 from support.histories import FORMATS, Call
 
 NAMES = {**{name: name for name in FORMATS}, "chat": "chat/completions"}

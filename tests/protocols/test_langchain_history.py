@@ -17,7 +17,7 @@ from langchain_core.messages import (
 )
 
 from spinguard import protocols
-from spinguard.protocols.history import exchanges
+from spinguard.protocols.conversation import exchanges
 from spinguard.recovery import compact
 from support.histories import FORMATS, histories
 from support.scripted import ANSWER, LOOP, UNIT, Model, run_sync

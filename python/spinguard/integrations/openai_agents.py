@@ -102,7 +102,7 @@ class GuardedModel(Model):
             system=request["system_instructions"] or "",
             schemas=schemas,
             earlier=earlier,
-            can_retry=Responses.history.has_one_reply({"conversation": request.get("conversation_id")}),
+            can_retry=Responses.history.can_resend({"conversation": request.get("conversation_id")}),
         )
 
 

@@ -114,7 +114,7 @@ class Format:
         return None
 
     def server(self, event: object) -> str:
-        """ "llama-server" or "vllm", if the first event of a stream shows it."""
+        """The server's kind, "llama-server" or "vllm", if the first event of a stream shows it."""
         return ""
 
     def abort(self, stream: object) -> None:

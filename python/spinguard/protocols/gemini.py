@@ -79,9 +79,6 @@ class GeminiHistory(History):
         schemas = [_get(config, "responseSchema"), _get(config, "responseJsonSchema")]
         return list(filter(None, schemas)) or ([] if is_text else [{}])
 
-    def has_one_reply(self, request: Request) -> bool:
-        return _count(_get(_get(request, "generationConfig"), "candidateCount")) <= 1
-
     def with_sampling(self, request: Request, sampling: Mapping[str, Any]) -> dict[str, Any]:
         key = _key(request, "generationConfig")
         changed = {re.sub("_(.)", lambda letter: letter[1].upper(), name): value for name, value in sampling.items()}

@@ -8,9 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ..prompts import prompt_of
 from ..wire.fields import Fields, array, field, fields
-from .conversation import Message, Part, Path, Role, exchanges, is_media, removed, replaced, updated
-
-__all__ = ["History", "Message", "Part", "Prefill", "Request", "exchanges", "is_pair", "texts_in"]
+from .conversation import Message, Part, Path, Role, is_media, removed, replaced, updated
 
 Request = Mapping[str, Any]
 
@@ -58,8 +56,8 @@ class History(ABC):
         """The schemas, grammars and patterns that the answer must follow. Empty if it is free text."""
         return []
 
-    def has_one_reply(self, request: Request) -> bool:
-        """Whether the request asks for a single reply, and sending it again does no harm."""
+    def can_resend(self, request: Request) -> bool:
+        """Whether sending the request again does no harm."""
         return True
 
     def prefill(self, request: Request, reasoning: str, answer: str, server: str) -> Prefill | None:
@@ -113,7 +111,7 @@ class History(ABC):
 
     def retryable(self, request: Request) -> bool:
         """Whether a retry can be written for this request."""
-        return bool(self.messages(request)) and self.has_one_reply(request)
+        return bool(self.messages(request)) and self.can_resend(request)
 
     def tools(self, request: Request) -> Sequence[Any]:
         """The definitions of the tools that the model may call."""

@@ -103,6 +103,10 @@ class MessagesHistory(History):
     def output_format(self, request: Request) -> list[object]:
         return list(filter(None, [field(request.get("output_config"), "format"), request.get("output_format")]))
 
+    def can_resend(self, request: Request) -> bool:
+        """The server calls MCP tools itself. A stream is not retried after a call, but a whole reply would be."""
+        return bool(request.get("stream")) or not request.get("mcp_servers")
+
     def _read(self, message: Any, get: Fields) -> Message:
         parts, role = self._content(get("content")), get("role")
         if role in ("assistant", "system"):

@@ -22,8 +22,6 @@ _LONGEST_MEAN_TOKEN = 8  # Characters. Pieces that are longer on average are not
 
 CallCheck = Callable[[str, str], Detection | None]
 
-__all__ = ["CHARACTERS_PER_TOKEN", "CallCheck", "Reply", "ToolCall"]
-
 
 class Reply:
     """Give it a stream's deltas, then `finish` it. Each call returns the loops that it found, and adds them to `loops`.
@@ -58,7 +56,7 @@ class Reply:
         self.failure: Failure | None = None
         self.faulted = False
         self.server = ""
-        """ "llama-server" or "vllm", where the stream shows it."""
+        """The server's kind, "llama-server" or "vllm", where the stream shows it."""
         self._keep_text = keep_text
         self._check_call = check_call
         self._write: Callable[[str], object] = len

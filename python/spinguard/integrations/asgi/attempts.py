@@ -90,11 +90,11 @@ class Attempts:
 
     def on_end(self, loop: Loop) -> Verdict:
         """The retry of `loop` has ended without one of its own. It may have added nothing, or been refused."""
-        if self.reply and self.reply.failure:
+        if (reply := self._replies[-1]).failure:
             self.report(loop, "stopped")
             return "stop"
         try:
-            if not (self.run and self.reply and self.run.on_end(self.reply, can_restart=self._can_restart())):
+            if not self._started_run().on_end(reply, can_restart=self._can_restart()):
                 return "pass"
         except LoopError:
             self.report(loop, "stopped")

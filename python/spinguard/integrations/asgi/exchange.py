@@ -101,7 +101,7 @@ class Exchange:
         return await self._conclude()
 
     def _call(self, data: bytes) -> AppCall:
-        self._response = Unwanted({})
+        self._response = Unwanted({})  # Until the app starts one.
         scope = self._scope if data is self._data else http.with_headers(self._scope, http.sized(data))
         forward, has_fast_path = self._client.send, not self._attempts.plan.has_long_prompt
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Final
 
-from ...wire.fields import Fields, array, field, fields, integer, string
+from ...wire.fields import Fields, array, field, fields, string
 from ..conversation import Message, Part, Path, Role
 from ..history import History, Prefill, Request, texts_in
 
@@ -38,9 +38,6 @@ class ChatHistory(History):
 
     def tools(self, request: Request) -> Sequence[Any]:
         return array(request, "tools") or array(request, "functions")
-
-    def has_one_reply(self, request: Request) -> bool:
-        return integer(request, "n") <= 1
 
     def prefill(self, request: Request, reasoning: str, answer: str, server: str) -> Prefill | None:
         message = {"role": "assistant", "content": answer, **({"reasoning_content": reasoning} if reasoning else {})}

@@ -33,9 +33,13 @@ class ResponsesHistory(History):
         form = field(request.get("text"), "format")
         return [form] if form and field(form, "type") != "text" else []
 
-    def has_one_reply(self, request: Request) -> bool:
-        """A background response outlives its connection, and a stored conversation would take the input twice."""
-        return not (request.get("background") or request.get("conversation"))
+    def can_resend(self, request: Request) -> bool:
+        """A background response outlives its connection, and a stored conversation would take the input twice.
+
+        The server calls MCP tools itself. A stream is not retried after a call, but a whole reply would be.
+        """
+        may_have_acted = not request.get("stream") and any(field(tool, "type") == "mcp" for tool in self.tools(request))
+        return not (request.get("background") or request.get("conversation") or may_have_acted)
 
     def detached(self, message: Any) -> Any:
         """The server knows by an item's id which reasoning came before it. A call of its own tools needs its id."""

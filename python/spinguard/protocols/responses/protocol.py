@@ -243,7 +243,7 @@ def _without_reasoning_status(response: Json) -> Json:
 
 
 def _stem(kind: str) -> str:
-    """ "output_text" for "response.output_text.delta". Nothing for an event that is no delta."""
+    """The middle of a delta's type, as "output_text" in "response.output_text.delta". Empty for other events."""
     return kind[len("response.") : -len(".delta")] if kind.endswith(".delta") else ""
 
 
