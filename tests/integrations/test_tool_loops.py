@@ -5,9 +5,11 @@ import json
 import pytest
 
 from spinguard.integrations.proxy import Proxy
+from spinguard.protocols import named
 from support import events
 from support.clients import text_of
 from support.events import PROSE, frames, parse
+from support.histories import FORMATS, Call
 from support.servers import fetch, serving, streams
 
 CHAT = "chat/completions"
@@ -47,3 +49,14 @@ def test_with_recover_the_model_is_steered_and_then_the_turn_is_ended(upstream, 
     said = text_of(parse(data)) if stream else json.loads(data)["choices"][0]["message"]["content"]
     assert "spinguard" in said
     assert parse(data)[-1]["choices"][0]["finish_reason"] == "stop"
+
+
+@pytest.mark.parametrize("protocol", events.CONVERSATIONS)
+def test_a_whole_reply_that_ends_the_turn_names_the_loop_in_every_protocol(upstream, protocol):
+    form, (path, body) = FORMATS[protocol.partition("/")[0]], events.asking(protocol, stream=False)
+    replies = (form.reply("", calls=[Call(f"c{n}", "read", {"path": "a"}, "No such file")]) for n in range(20))
+    messages = [form.user("Fix the build."), *(message for reply in replies for message in reply)]
+    upstream.play(streams(HEALTHY))
+    with serving(Proxy(upstream.url, recover=True)) as url:
+        whole = json.loads(fetch(url, path, named(protocol).history.with_messages(body, messages)))
+    assert (whole["spinguard"]["tool_loop"]["kind"], upstream.requests) == ("tool", [])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ...protocols import Ask, Protocol
+from ...protocols import MARKER, Ask, Protocol
 from ...wire.fields import Json
 from ...wire.framing import dump_body
 from . import http
@@ -46,7 +46,7 @@ class Client:
         transcript = protocol.transcript(ask, keep=True)
         for event in events:
             transcript.add(event)
-        return await self.respond(200, dump_body(transcript.whole()))
+        return await self.respond(200, dump_body({**transcript.whole(), MARKER: marker}))
 
     async def fail(self, error: BaseException, is_between_events: bool) -> None:
         """Say why there is no more, where that can still be said. A stream that upstream broke is left unfinished."""
