@@ -7,11 +7,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from spinguard import __version__
-from spinguard.cli import bench, pi, records, scan, serve
 
-_COMMANDS = {"scan": scan, "serve": serve, "records": records, "pi": pi, "bench": bench}
+_COMMANDS = ("scan", "serve", "records", "pi", "bench")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="spinguard", description="Stop language models that are stuck in a loop.")
     parser.add_argument("--version", action="version", version=f"spinguard {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in _COMMANDS.items():
+    argv = sys.argv[1:] if argv is None else argv
+    needed = argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS  # The others would only slow the start.
+    modules = {name: import_module(f"{__name__}.{name}") for name in needed}
+    for name, module in modules.items():
         summary = (module.__doc__ or "").partition("\n")[0]
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
@@ -27,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may not know the model's script.
     try:
-        status: int = _COMMANDS[args.command].run(args)
+        status: int = modules[args.command].run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # As in `spinguard scan logs | head`. Python flushes once more at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
