@@ -89,7 +89,7 @@ Analysis analyze(TextView text, Guard& guard) {
         return result;
     }
     const auto symbols = std::visit([](auto codes) { return std::vector<Symbol>(codes.begin(), codes.end()); }, text);
-    const Extents extents(symbols);
+    Extents extents(symbols);
     std::vector<Detection>& loops = result.loops;
     for (std::optional<Detection> loop = result.first; loop; loop = finder.next(loops.back().end)) {
         const Offset least = loops.empty() ? 0 : loops.back().end;

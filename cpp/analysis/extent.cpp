@@ -28,10 +28,11 @@ constexpr Offset kLongestSentence = 400;
 constexpr Offset kShortestLine = 24;
 constexpr Offset kConclusion = 160;
 
-std::vector<bool> find_stale(Symbols text) {
+// Marks each n-gram that came shortly before. A run of digits counts as one symbol, and a very long one is stale.
+void mark_repeats(Symbols text, std::span<std::uint8_t> is_stale) {
     constexpr std::size_t kLargestTable = std::size_t{1} << 18U;
     std::vector<std::uint32_t> seen(std::min(std::bit_ceil(4 * text.size()), kLargestTable));
-    std::vector<bool> is_stale(text.size());
+    const std::size_t mask = seen.size() - 1;
     std::array<std::size_t, kGramLength> starts{};
     std::uint64_t hash = 0;
     std::size_t count = 0;
@@ -46,27 +47,30 @@ std::vector<bool> find_stale(Symbols text) {
         const std::uint64_t mixed = (hash ^ (hash >> 32U)) * kOddMultiplier;
         const auto tag = static_cast<std::uint32_t>(mixed >> 8U) | 1U;
         const bool is_flood = end - start > 4 * kGramLength;
-        if (std::exchange(seen[(mixed >> 40U) % seen.size()], tag) == tag || is_flood) {
+        if (std::exchange(seen[(mixed >> 40U) & mask], tag) == tag || is_flood) {
             for (marked = std::max(marked, is_flood ? start : starts.at(count % kGramLength)); marked < end; ++marked) {
-                is_stale[marked] = true;
+                is_stale[marked] = 1;
             }
         }
     }
-    return is_stale;
 }
 
 // A flood of one digit with stray signs in it, or of mixed blanks, never repeats a stretch exactly.
-std::vector<bool> with_floods(std::vector<bool> is_stale, Symbols text) {
-    constexpr int kLeastAlike = 18;  // Of 32 symbols, those that are like the one before.
-    std::uint32_t alike = 0;
+void mark_floods(Symbols text, std::span<std::uint8_t> is_stale) {
+    constexpr unsigned kLeastAlike = 18;  // Of the last 32 symbols, those that are like the one before.
+    std::uint32_t latest = 0;
+    unsigned count = 0;
+    Traits before = traits_of(text.front());
     for (std::size_t i = 1; i < text.size(); ++i) {
-        const bool is_alike = text[i] == text[i - 1] || (is_blank(text[i]) && is_blank(text[i - 1]));
-        alike = (alike << 1U) | (is_alike ? 1U : 0U);
-        if ((traits_of(text[i]) & trait::letter) == 0 && std::popcount(alike) >= kLeastAlike) {
-            is_stale[i] = true;
+        const Traits traits = traits_of(text[i]);
+        const unsigned both_blank = std::exchange(before, traits) & traits & trait::blank;
+        const unsigned alike = std::min(both_blank + (text[i] == text[i - 1] ? 1U : 0U), 1U);
+        count += alike - (latest >> 31U);
+        latest = (latest << 1U) | alike;
+        if (count >= kLeastAlike && (traits & trait::letter) == 0) {
+            is_stale[i] = 1;
         }
     }
-    return is_stale;
 }
 
 // Blanks, and an end-of-text token that a decoder has left in.
@@ -97,18 +101,22 @@ Offset lines_opening_with(Symbols text, Symbols opening) {
 
 Extents::Extents(Symbols text)
     : text_(text),
-      is_stale_(with_floods(find_stale(text), text)),
       trimmed_(text.begin(), std::find_if_not(text.rbegin(), text.rend(), is_blank).base()),
       last_line_(start_of_last_lines(trimmed_, kShortestLine)),
       conclusion_(start_of_last_lines(trimmed_, kConclusion)) {}
 
 // The place between `from` and `to` up to which stale text has its greatest lead over new text.
-Offset Extents::follow(Offset from, Offset to) const {
+Offset Extents::follow(Offset from, Offset to) {
+    if (is_stale_.empty() && from != to) {
+        is_stale_.resize(text_.size());
+        mark_repeats(text_, is_stale_);
+        mark_floods(text_, is_stale_);
+    }
     const Offset step = to < from ? -1 : 1;
     Offset best = from;
     Offset deficit = 0;
     for (Offset place = from; place != to && deficit < kLead; place += step) {
-        deficit += is_stale_[static_cast<std::size_t>(std::min(place, place + step))] ? -1 : kNewWeight;
+        deficit += is_stale_[static_cast<std::size_t>(std::min(place, place + step))] != 0 ? -1 : kNewWeight;
         if (deficit <= 0) {
             best = place + step;
             deficit = 0;
@@ -151,11 +159,11 @@ void Extents::spare_the_conclusion(Detection& loop) const {
     }
 }
 
-void Extents::widen(Detection& loop, Extent bounds) const {
+void Extents::widen(Detection& loop, Extent bounds) {
     if (const Offset period = loop.period.value_or(0); period > 0) {
         const auto end = text_.begin() + loop.end;
         loop.end = std::mismatch(end, text_.end(), end - period).first - text_.begin();
-        const Offset sequel_end = follow(loop.end, std::max(loop.end, bounds.end));
+        const Offset sequel_end = bounds.end - loop.end < kLeastSequel ? loop.end : follow(loop.end, bounds.end);
         if (sequel_end - loop.end >= kLeastSequel) {
             const Offset exact_end = std::exchange(loop.end, sequel_end);
             spare_the_conclusion(loop);
