@@ -131,6 +131,18 @@ def test_another_repetition_in_the_prompt_keeps_no_copies():
     assert analyze(PLAN + STEP * 200, prompt="Never touch the backups. " * 40).cleaned == PLAN + STEP
 
 
+@pytest.mark.parametrize("name", ["a log with times", "english words", "numbered labels"])
+def test_a_long_prompt_still_excuses_its_part_after_many_loops(name):
+    case, writer = CASES[name], Writer()
+    prompt = f"{writer.prose(9000)}\n\n{case.prompt}\n\n{writer.prose(9000)}"
+    loops = "".join(f"{writer.prose(900)}\n" + (writer.sentence() + "\n") * 200 for _ in range(30))
+    loops += writer.prose(900) + "\n"
+    report = analyze(loops + case.answer(), prompt=prompt)
+    assert report.loops == analyze(loops).loops
+    assert len(report.loops) == 30
+    assert report.cleaned.endswith(case.answer())
+
+
 def test_a_preset_decides_what_a_loop_is():
     assert analyze("Go. " + "again " * 8 + "Stop.", Config.preset("pi-no-spin")).cleaned == "Go. again Stop."
 

@@ -3,6 +3,9 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <type_traits>
+#include <utility>
+
 #include "../analysis/breaks.hpp"
 #include "bindings.hpp"
 #include "convert.hpp"
@@ -23,7 +26,10 @@ template <class Result>
 Result judge(Result (*function)(TextView, Guard&), py::handle text, py::handle config, py::handle prompt) {
     const Chunk chunk = text_from(text);
     Guard guard(rulebook_from(config), nullptr);
-    guard.set_prompt(prompt_from(prompt));
+    if (std::unique_ptr<Prompt> given = prompt_from(prompt)) {
+        given->may_be_digested = std::is_same_v<Result, Analysis>;
+        guard.set_prompt(std::move(given));
+    }
     return without_gil_if_large(chunk.size(), [&] { return function(chunk.text(), guard); });
 }
 

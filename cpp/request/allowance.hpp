@@ -1,5 +1,7 @@
-// One reading of the prompt: how much of a repetition it shows or asks for.
+// Reading the prompt: how much of a repetition it shows or asks for.
 #pragma once
+
+#include <memory>
 
 #include "prompt.hpp"
 #include "repetition.hpp"
@@ -14,10 +16,35 @@ struct Allowance {
     bool is_copy;
     // Whether a long list is what the request is about.
     bool is_listed;
-    Offset prompt_size;
+    // Whether the request ends by ordering so many records, and leaves no room for more.
+    bool is_ordered;
 };
 
-// O(prompt) in time, and constant in memory. `vocabulary` may be null.
-Allowance read_allowance(Prompt& prompt, const Repetition& repetition, Alphabet alphabet, const Vocabulary* vocabulary);
+class Request {
+public:
+    explicit Request(std::unique_ptr<Prompt> prompt);
+    Request(const Request&) = delete;
+    Request(Request&&) = delete;
+    Request& operator=(const Request&) = delete;
+    Request& operator=(Request&&) = delete;
+    ~Request();
+
+    // O(prompt) in time and constant in memory, unless the prompt may be digested. `vocabulary` may be null.
+    Allowance allowance_for(const Repetition& repetition, Alphabet alphabet, const Vocabulary* vocabulary);
+    // Fetches the prompt, and tells whether there turns out to be none.
+    bool is_missing();
+
+    [[nodiscard]] Prompt& prompt() const { return *prompt_; }
+    // In symbols, once it has been read.
+    [[nodiscard]] Offset size() const { return size_; }
+
+private:
+    struct Digest;
+
+    std::unique_ptr<Prompt> prompt_;
+    std::unique_ptr<Digest> digest_;
+    Offset size_ = 0;
+    Offset readings_ = 0;
+};
 
 }  // namespace spinguard

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "../text/fold.hpp"
-#include "allowance.hpp"
 
 namespace spinguard {
 namespace {
@@ -38,10 +37,11 @@ std::vector<Symbol> recent_output(const Detection& detection, const Detector& de
     return recent;
 }
 
-// Whether the last few lines before `end` hold three numbers that rise by one. It is all that a healthy stream pays.
+// Whether the last few lines before `end` hold three numbers that rise by one, and are too high for a short list.
 bool ends_in_numbering(const Detector& detector, Offset end) {
-    constexpr Offset kGlance = 192;
-    std::array<std::uint32_t, 4> latest{};
+    constexpr Offset kGlance = 320;
+    std::array<std::uint32_t, 8> latest{};
+    std::size_t numbers = 0;
     std::uint32_t number = 0;
     int rises = 0;
     for (Offset age = detector.position() - end + kGlance; age-- > detector.position() - end;) {
@@ -49,8 +49,9 @@ bool ends_in_numbering(const Detector& detector, Offset end) {
         if (is_digit(symbol)) {
             number = (10 * number) + (symbol - '0');
         } else if (number > 0) {
-            rises += number > 1 && std::find(latest.begin(), latest.end(), number - 1) != latest.end() ? 1 : 0;
-            latest = {latest[1], latest[2], latest[3], std::exchange(number, 0)};
+            const bool is_high = number > Repetition::kManyRecords;
+            rises += is_high && std::find(latest.begin(), latest.end(), number - 1) != latest.end() ? 1 : 0;
+            latest.at(numbers++ % latest.size()) = std::exchange(number, 0);
         }
     }
     return rises >= 2;
@@ -59,7 +60,7 @@ bool ends_in_numbering(const Detector& detector, Offset end) {
 // The judge may take long to suspect well-formed records. Their numbers tell where they began, at the latest.
 Offset true_start(const Detection& detection, const Repetition& repetition) {
     constexpr double kShorterAtFirst = 0.85;
-    const Counter* counter = detection.period ? nullptr : repetition.numbering();
+    const Counter* counter = detection.period ? nullptr : repetition.numbering({});
     const double length =
         counter == nullptr ? 0 : kShorterAtFirst * static_cast<double>(counter->value) * counter->spacing;
     return std::clamp<Offset>(detection.end - static_cast<Offset>(length), 0, detection.start);
@@ -93,7 +94,7 @@ bool Appeal::excuses(Detection& detection, const Detector& detector, Alphabet al
         return true;
     }
     const std::vector<Symbol> recent = recent_output(detection, detector);
-    if (recent.empty()) {
+    if (recent.empty() || request_.is_missing()) {
         return false;
     }
     return settle(detection, Repetition(detection, recent, alphabet), alphabet, vocabulary);
@@ -112,13 +113,12 @@ bool Appeal::settle(Detection& detection, const Repetition& repetition, Alphabet
         return true;
     }
     if (account.remaining() < 0) {
-        const Allowance allowance = read_allowance(*prompt_, repetition, alphabet, vocabulary);
-        prompt_size_ = allowance.prompt_size;
+        const Allowance allowance = request_.allowance_for(repetition, alphabet, vocabulary);
         trusted_end_ = ++readings_ > kFreeReadings ? detection.end + (detection.end / kTrustDivisor) : 0;
         account.asked = std::max({account.asked, allowance.shown, allowance.named - written_alike(account)});
         // A copy is checked stretch by stretch, and is no longer than the prompt.
         if (allowance.is_copy && !detection.period) {
-            account.asked = std::max(account.asked, std::min(account.written + kRecentOutput, prompt_size_));
+            account.asked = std::max(account.asked, std::min(account.written + kRecentOutput, request_.size()));
         }
     }
     if (account.remaining() < 0) {
@@ -141,8 +141,15 @@ bool Appeal::passes_review(Detection& review, const Detector& detector, const Vo
     const Offset end = review.end;
     const bool follows =
         !accounts_.empty() && accounts_.back().period == 0 && accounts_.back().end + (2 * kReview) > end;
-    if (!follows && (end < labels_due_ || !ends_in_numbering(detector, end))) {
-        return true;
+    if (!follows) {
+        if (end < records_due_) {
+            return true;
+        }
+        // These looks are all that a healthy stream pays, and they grow ever rarer.
+        records_due_ = end + (end / 2);
+        if (!ends_in_numbering(detector, end)) {
+            return true;
+        }
     }
     const std::vector<Symbol> recent = recent_output({.start = end - kReview, .end = end}, detector);
     review.start = follows ? accounts_.back().start : 0;
@@ -153,33 +160,39 @@ bool Appeal::passes_review(Detection& review, const Detector& detector, const Vo
     std::transform(recent.end() - kMaxSample, recent.end(), std::back_inserter(review.unit),
                    [](Symbol symbol) { return static_cast<char32_t>(symbol < kFirstOpaque ? symbol : kReplacement); });
     if (!follows) {
-        return !outruns_list(review, repetition, vocabulary);
+        return !outruns_request(review, repetition, vocabulary);
     }
     return accounts_.back().signature.overlap(repetition.signature) < kSameRepetition ||
            settle(review, repetition, Alphabet::text, vocabulary);
 }
 
-// Whether the answer is nothing but numbered labels, and far more of them than the prompt's list has items.
-bool Appeal::outruns_list(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary) {
-    constexpr double kMostNumbers = 2.5;  // In a record: its own, and a score.
+// Whether numbered records have gone far past the count that the prompt orders, or labels past the list that it holds.
+bool Appeal::outruns_request(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary) {
+    constexpr double kMostNumbers = 2.5;  // In a label: its own, and a score.
     constexpr double kMargin = 1.3;
-    const Counter* counter = repetition.numbering();
+    const Counter* counter = repetition.numbering(origin_);
+    if (counter == nullptr) {  // Ids need not start at 1, and then the records are counted from here.
+        const auto rising = std::find_if(repetition.counters.begin(), repetition.counters.end(),
+                                         [](const Counter& one) { return one.step == 1; });
+        origin_ = rising == repetition.counters.end() ? origin_ : Origin{review.end, rising->value};
+        return false;
+    }
     const auto numbers = std::count_if(repetition.terms.begin(), repetition.terms.end(), std::mem_fn(&Term::is_number));
-    if (counter == nullptr || repetition.words > Repetition::kLabelWords ||
-        static_cast<double>(numbers) * counter->spacing > kMostNumbers * kReview) {
-        return false;
-    }
-    const auto end = static_cast<double>(review.end);
-    const Allowance allowance = read_allowance(*prompt_, repetition, Alphabet::text, vocabulary);
+    const bool is_label = repetition.words <= Repetition::kLabelWords &&
+                          static_cast<double>(numbers) * counter->spacing <= kMostNumbers * kReview;
+    const Allowance allowance = request_.allowance_for(repetition, Alphabet::text, vocabulary);
     const double items = static_cast<double>(std::max(allowance.shown, allowance.named)) / repetition.item;
-    const auto asked_end = static_cast<Offset>(end * items / static_cast<double>(counter->value));
-    labels_due_ = allowance.is_listed
-                      ? std::max(static_cast<Offset>(kMargin * static_cast<double>(asked_end)), review.end)
-                      : std::numeric_limits<Offset>::max();
-    if (labels_due_ > review.end) {
+    if (items < Repetition::kManyRecords || !(allowance.is_ordered || (allowance.is_listed && is_label))) {
+        records_due_ = std::numeric_limits<Offset>::max();
         return false;
     }
-    review.start = excused_end_ = asked_end;
+    const double asked =
+        items * static_cast<double>(review.end - origin_.place) / static_cast<double>(counter->value - origin_.number);
+    records_due_ = origin_.place + static_cast<Offset>(kMargin * asked);
+    if (records_due_ > review.end) {
+        return false;
+    }
+    review.start = excused_end_ = origin_.place + static_cast<Offset>(asked);
     return true;
 }
 
@@ -216,7 +229,7 @@ Appeal::Account& Appeal::account_for(const Detection& detection, const Signature
             return accounts_.emplace_back(opened);
         }
         found = accounts_.begin();
-        *found = detection.end <= 2 * prompt_size_ ? opened : *found;
+        *found = detection.end <= 2 * request_.size() ? opened : *found;
     }
     std::rotate(found, found + 1, accounts_.end());
     return accounts_.back();
@@ -234,7 +247,8 @@ Offset Appeal::written_alike(const Account& account) const {
 void Appeal::reset() {
     accounts_.clear();
     excused_end_ = trusted_end_ = readings_ = 0;
-    labels_due_ = kFirstLabelReview;
+    records_due_ = kFirstRecordsReview;
+    origin_ = {};
 }
 
 }  // namespace spinguard

@@ -11,6 +11,7 @@
 
 #include "../detection.hpp"
 #include "../detector.hpp"
+#include "allowance.hpp"
 #include "prompt.hpp"
 #include "repetition.hpp"
 
@@ -18,7 +19,7 @@ namespace spinguard {
 
 class Appeal {
 public:
-    explicit Appeal(std::unique_ptr<Prompt> prompt) : prompt_(std::move(prompt)) {}
+    explicit Appeal(std::unique_ptr<Prompt> prompt) : request_(std::move(prompt)) {}
 
     // Takes each detection of a message in order. If it stands after some of its repeats were excused, its start moves
     // past what was asked for. `vocabulary` may be null.
@@ -26,21 +27,21 @@ public:
     // The judge has no firm view of well-formed records, such as subtitles or numbered labels: only the request tells
     // that there are too many. So text is also reviewed at each multiple of kReview. This adds the review that
     // `position` has just passed, as an empty detection. `excuses` makes it a real one if a repetition that has been
-    // excused, or a list that is being labelled, has overrun.
+    // excused, or a run of numbered records, has overrun.
     static constexpr Offset kReview = 2048;
     static void add_review(Detections& found, Offset position);
     // Forgets what has been written.
     void reset();
 
     [[nodiscard]] bool has_excused() const { return excused_end_ > 0; }
-    [[nodiscard]] Prompt& prompt() const { return *prompt_; }
+    [[nodiscard]] Prompt& prompt() const { return request_.prompt(); }
     // At most, however long the stream runs.
     static constexpr std::size_t bytes() { return sizeof(Appeal) + (kAccounts * sizeof(Account)); }
 
 private:
     static constexpr std::size_t kAccounts = 6;
     // Shorter answers are not worth a reading of the prompt.
-    static constexpr Offset kFirstLabelReview = 4 * kReview;
+    static constexpr Offset kFirstRecordsReview = 4 * kReview;
 
     struct Account {
         Signature signature;
@@ -57,23 +58,23 @@ private:
 
     bool passes_review(Detection& review, const Detector& detector, const Vocabulary* vocabulary);
     bool settle(Detection& detection, const Repetition& repetition, Alphabet alphabet, const Vocabulary* vocabulary);
-    bool outruns_list(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary);
+    bool outruns_request(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary);
     bool goes_on_within_allowance(const Detection& detection);
     Account& account_for(const Detection& detection, const Signature& signature);
     [[nodiscard]] Offset written_alike(const Account& account) const;
 
-    std::unique_ptr<Prompt> prompt_;
+    Request request_;
     // The one that was used last comes last.
     std::vector<Account> accounts_;
-    // In symbols, once it has been read.
-    Offset prompt_size_ = 0;
     // The end of the last detection that was found to be asked for.
     Offset excused_end_ = 0;
     // Up to here, the prompt is not read again.
     Offset trusted_end_ = 0;
     int readings_ = 0;
-    // Before this, numbered labels are no overrun.
-    Offset labels_due_ = kFirstLabelReview;
+    // Before this, numbered records are not looked for.
+    Offset records_due_ = kFirstRecordsReview;
+    // From where they are counted.
+    Origin origin_;
 };
 
 }  // namespace spinguard

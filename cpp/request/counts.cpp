@@ -32,6 +32,17 @@ bool is_order(const Mention& mention, bool has_unit, bool is_counted) {
                       : mention.is_ordered(kNextWords, 0) && mention.at(1).is_word();
 }
 
+// Another number, "each", "per", "a day" or "at least" may stand for more records than the count does.
+bool is_plain_order(const Mention& mention, std::span<const Term> line) {
+    const auto widens = [&](const Term& term) {
+        const bool is_other_number = term.is_number() && term.value > 1 && term.value != mention.at(0).value;
+        return is_other_number || term.is('+') || term.role == Role::each || term.role == Role::by ||
+               term.role == Role::measure || term.role == Role::least || term.role == Role::times;
+    };
+    return mention.has(Role::records, 0, kNextWords) && mention.is_ordered(kNextWords, kNextWords) &&
+           std::none_of(line.begin(), line.end(), widens);
+}
+
 }  // namespace
 
 void Counts::read(std::span<const Term> line, bool has_wording) {
@@ -40,6 +51,7 @@ void Counts::read(std::span<const Term> line, bool has_wording) {
     }
     is_known_language_ =
         std::any_of(line.begin(), line.end(), [](const Term& term) { return term.role == Role::common; });
+    ends_with_order_ = ends_with_order_ && line.front().is('<');  // A chat template's own tags may follow.
     bool has_bound = false;
     for (std::span rest = line; !rest.empty();) {
         const Sentence sentence(rest);
@@ -53,6 +65,7 @@ void Counts::read(std::span<const Term> line, bool has_wording) {
             } else if (!sentence.is_data() && !weigh_width(mention) && !weigh_dimensions(mention) &&
                        !weigh_range(mention) && !is_repeated(mention)) {
                 weigh_count(mention);
+                ends_with_order_ = ends_with_order_ || is_plain_order(mention, line);
             }
         }
     }
@@ -214,7 +227,10 @@ void Counts::weigh_count(const Mention& mention) {
     const bool may_be_order = !is_known_language_ || sentence.has(Role::produce) || mention.is_set_off();
     raise(in_this_line_, has_unit || (may_be_order && mention.is_likely_count()) ? length : 0);
     const bool is_plain_counting = is_counted && repetition_.words == 0 && repetition_.opens_the_answer();
-    if (is_records && sentence.is_prose() && !mention.at(1).is(':') &&
+    // There, equal records are not asked for by an amount ("under 5000.") or a large figure in passing ("4000 litres").
+    const bool may_count = !is_known_language_ || is_counted || sentence.has(Role::records) ||
+                           (mention.at(1).is_word() && (may_be_order || mention.is_small()));
+    if (is_records && may_count && sentence.is_prose() && !mention.at(1).is(':') &&
         (mention.is_likely_count() || is_plain_counting) && (is_counted || !sentence.has(Role::compute))) {
         guess(mention, length);
     }

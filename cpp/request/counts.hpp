@@ -27,6 +27,8 @@ public:
     // How many copies the prompt asks for of whatever it shows or lists: "print it twice", "3 rows for each". At
     // least 1.
     [[nodiscard]] double copies() const { return copies_; }
+    // Whether the last line plainly orders a number of records, as in "Give me 200 rows of test data".
+    [[nodiscard]] bool ends_with_order() const { return ends_with_order_; }
 
 private:
     // The longest length named near the start or the end of the prompt, where instructions stand.
@@ -61,6 +63,7 @@ private:
     Guess if_verbatim_;     // The prompt has all of them, next to the count.
     Guess guess_;
     double copies_ = 1;
+    bool ends_with_order_ = false;
 
     // Where the line begins. Lines with a bound are left out, since they are appended to what the user wrote.
     Offset place_ = 0;

@@ -121,6 +121,7 @@ constexpr std::array kWords = std::to_array<Words>({
                     U"english french german spanish russian chinese japanese inglés anglais englisch* английск* 英文 英語 영어"},
     {Role::same, 0, U"same identical mism* idéntic* même* identique* gleiche* selbe* dieselbe* denselben identisch* "
                     U"stess* identic* mesm* dezelfde одинаков* aynı sama एक_ही نفس 相同 同一 同样 一样 同じ 같은 동일"},
+    {Role::least, 0, U"least minimum more menos mínimo moins mindestens almeno minstens менее минимум 至少 以上 이상"},
     {Role::common, 0, U"the this these that of for in to is are my with der die das diese* für le la les ce cette de du "
                       U"el los las este esta il di questo questa os het deze в это* для из 的 是 了"},
     {Role::item_bound, 0, U"minitems mincontains minproperties"},

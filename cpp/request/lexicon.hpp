@@ -25,6 +25,7 @@ enum class Role : std::uint8_t {
     compute,     // "function", "sum": the number is for code or for a calculation.
     each,        // "each", "translate": asks for one record for each item of a list.
     same,        // "identical"
+    least,       // "at least"
     common,      // "the", "this": shows that the language is one of these.
     item_bound,  // A JSON schema's minItems.
     item_limit,  // maxItems

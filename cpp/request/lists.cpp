@@ -25,7 +25,6 @@ bool is_most(Offset part, Offset whole) { return 4 * part >= 3 * whole; }
 
 void Lists::read(Symbols text, std::span<const Term> line) {
     const Offset start = now_.symbols;
-
     if (at_line_start_) {
         follow_lines(line);
     }
@@ -43,6 +42,12 @@ void Lists::read(Symbols text, std::span<const Term> line) {
     }
     now_.symbols = start + std::ssize(text);
     at_line_start_ = text.empty() || text.back() == '\n';
+}
+
+void Lists::finish() {
+    close_lines();
+    std::for_each(numbered_.begin(), numbered_.end(), [this](const Run& run) { close(Form::numbered, run); });
+    std::for_each(repeats_.begin(), repeats_.end(), [this](const Run& run) { close(Form::repeats, run); });
 }
 
 void Lists::open(Run& run, std::int64_t key) const { run = {.key = key, .items = 1, .first = now_, .last = now_}; }
@@ -204,17 +209,13 @@ double Lists::lines_per_item(const List& list, const Repetition& repetition) con
     return is_cycle ? static_cast<double>(lines) : 1;
 }
 
-double Lists::length(const Repetition& repetition, const Wording& wording) {
+double Lists::length(const Repetition& repetition, const Wording& wording) const {
     constexpr double kWorded = 0.6;
     // How much longer a translation can be than its source, as from Chinese into German.
     constexpr double kMostGrowth = 5;
     // In symbols, what a record may add to its item: the keys of data, or a sentence that the prompt gives.
     constexpr double kMostKeys = 2000;
     constexpr double kMostFrame = 200;
-
-    close_lines();
-    std::for_each(numbered_.begin(), numbered_.end(), [this](const Run& run) { close(Form::numbered, run); });
-    std::for_each(repeats_.begin(), repeats_.end(), [this](const Run& run) { close(Form::repeats, run); });
 
     const bool is_numbered = !repetition.counters.empty();
     const bool fits_any_list =

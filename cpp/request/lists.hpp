@@ -15,9 +15,11 @@ namespace spinguard {
 class Lists {
 public:
     void read(Symbols text, std::span<const Term> line);
+    // Call it once, after the last line.
+    void finish();
 
-    // How many symbols of the repetition the lists account for. Call it once, after the last line.
-    double length(const Repetition& repetition, const Wording& wording);
+    // How many symbols of the repetition the lists account for.
+    [[nodiscard]] double length(const Repetition& repetition, const Wording& wording) const;
 
 private:
     // How the items of a list are told apart. Where several ways find one list, the first is the most exact.

@@ -73,10 +73,9 @@ bool Mention::is_ordered(Offset before, Offset after) const {
 }
 
 bool Mention::is_likely_count() const {
-    constexpr std::int64_t kSmall = 1000;
     constexpr std::int64_t kLargest = 10'000;
     const std::int64_t count = at(0).value;
-    return count <= kSmall || (count <= kLargest && count % (count < 2 * kSmall ? 100 : 500) == 0);
+    return is_small() || (count <= kLargest && count % (count < 2 * kSmall ? 100 : 500) == 0);
 }
 
 bool Mention::is_set_off() const {

@@ -41,6 +41,8 @@ private:
 };
 
 struct Mention {
+    static constexpr std::int64_t kSmall = 1000;
+
     const Sentence& sentence;
     std::ptrdiff_t index;
 
@@ -58,6 +60,7 @@ struct Mention {
     [[nodiscard]] bool says_times() const;
     // Whether the sentence tells the model to write something out, and not to work it out.
     [[nodiscard]] bool is_ordered(Offset before, Offset after) const;
+    [[nodiscard]] bool is_small() const { return at(0).value <= kSmall; }
     // Whether people ask for so many of a thing: a small number or a round one. Years, ids and sums seldom are.
     [[nodiscard]] bool is_likely_count() const;
     // Whether a quote, or a colon further on, sets the sentence's text off from the words around the number.

@@ -55,11 +55,14 @@ public:
         }
     }
 
+    void push_all(const auto& symbols) {
+        std::for_each(symbols.begin(), symbols.end(), [this](Symbol symbol) { push(symbol); });
+    }
+
     void push_utf8(std::string_view bytes) {
         for (const char byte : bytes) {
             std::array<Symbol, 2> symbols{};
-            Symbol* const end = decoder_.push(static_cast<std::uint8_t>(byte), symbols.data());
-            std::for_each(symbols.data(), end, [this](Symbol symbol) { push(symbol); });
+            push_all(Symbols(symbols.data(), decoder_.push(static_cast<std::uint8_t>(byte), symbols.data())));
         }
     }
 
@@ -145,13 +148,18 @@ void for_each_line(Prompt& prompt, Alphabet alphabet, const Vocabulary* vocabula
         if (ids != nullptr) {
             std::visit([&](auto values) { push_ids(values, vocabulary, lines); }, *ids);
         } else if (const auto* text = std::get_if<TextView>(&content)) {
-            std::visit([&](auto codes) { std::for_each(codes.begin(), codes.end(), [&](Symbol s) { lines.push(s); }); },
-                       *text);
+            std::visit([&](auto codes) { lines.push_all(codes); }, *text);
         } else {
             lines.push_utf8(std::get<std::string_view>(content));
         }
         lines.finish();
     });
+}
+
+void for_each_line(Symbols text, const std::function<void(Symbols)>& visit) {
+    LineSplitter lines(Alphabet::text, visit);
+    lines.push_all(text);
+    lines.finish();
 }
 
 }  // namespace spinguard

@@ -1,4 +1,4 @@
-// The request behind a stream. It stays with its owner, and is read line by line, in constant memory.
+// The request behind a stream. It stays with its owner, and is read line by line.
 #pragma once
 
 #include <cstdint>
@@ -27,6 +27,9 @@ public:
 
     // Calls `read` once, or not at all if there turns out to be no prompt. The content lives until `read` returns.
     virtual void lend(const std::function<void(const Content&)>& read) = 0;
+
+    // Whether memory in proportion to the prompt may be spent, so that it is not read again for each of many loops.
+    bool may_be_digested = false;
 };
 
 // Calls `visit` with each line in the stream's alphabet, line break included. A long line comes in pieces, which end
@@ -35,5 +38,7 @@ public:
 // A prompt that is a rendered chat template loses its assistant turns, or one loop would excuse the next.
 void for_each_line(Prompt& prompt, Alphabet alphabet, const Vocabulary* vocabulary,
                    const std::function<void(Symbols)>& visit);
+// The same for lines that were kept from such a reading.
+void for_each_line(Symbols text, const std::function<void(Symbols)>& visit);
 
 }  // namespace spinguard

@@ -8,9 +8,9 @@
 #include <numeric>
 #include <optional>
 #include <string_view>
-#include <unordered_map>
 
 #include "../text/fold.hpp"
+#include "tally.hpp"
 
 namespace spinguard {
 namespace {
@@ -25,7 +25,7 @@ constexpr double kEarlierRecords = 0.85;
 
 // The mean distance between a term's latest places if it comes once a record up to the end of the text, or else 0.
 // A term that comes at random keeps a loose pace for a few gaps by chance, so few gaps must be nearly equal.
-double steady_gap(const std::vector<Offset>& places, Offset end) {
+double steady_gap(std::span<const Offset> places, Offset end) {
     constexpr std::size_t kMostGaps = 16;
     constexpr std::size_t kManyGaps = 8;
     constexpr double kLoose = 0.45;
@@ -34,7 +34,7 @@ double steady_gap(const std::vector<Offset>& places, Offset end) {
     if (gaps < 2) {
         return 0;
     }
-    const auto latest = std::span(places).last(gaps + 1);
+    const auto latest = places.last(gaps + 1);
     const double mean = static_cast<double>(latest.back() - latest.front()) / static_cast<double>(gaps);
     const double tolerance = (gaps >= kManyGaps ? kLoose : kTight) * mean;
     for (std::size_t i = 0; i < gaps; ++i) {
@@ -47,18 +47,19 @@ double steady_gap(const std::vector<Offset>& places, Offset end) {
 
 // A record is as long as the widest steady gap: a row of a grid, and not one of its cells.
 double record_length(const std::vector<Term>& terms, Offset size, Offset period) {
-    std::unordered_map<std::uint32_t, std::vector<Offset>> places;
+    Tally tally(terms.size());
+    std::vector<std::vector<Offset>> places;
     for (const Term& term : terms) {
-        places[term.hash].push_back(term.extent.start);
+        const std::size_t index = tally.add_to_output(term.hash);
+        (index < places.size() ? places[index] : places.emplace_back()).push_back(term.extent.start);
     }
     double longest = 0;
-    for (const auto& [hash, offsets] : places) {
-        const double gap = steady_gap(offsets, size);
+    for (const std::vector<Offset>& offsets : places) {
         const auto in_last_copy = offsets.end() - std::lower_bound(offsets.begin(), offsets.end(), size - period);
         if (in_last_copy == 1) {
             return static_cast<double>(period);
         }
-        longest = std::max(longest, gap);
+        longest = std::max(longest, steady_gap(offsets, size));
     }
     return longest > 0 ? longest : static_cast<double>(period);
 }
@@ -253,10 +254,11 @@ bool Repetition::opens_the_answer() const {
            });
 }
 
-const Counter* Repetition::numbering() const {
+const Counter* Repetition::numbering(Origin origin) const {
     constexpr double kTolerance = 1.3;
-    const auto found = std::find_if(counters.begin(), counters.end(), [this](const Counter& counter) {
-        const double share = static_cast<double>(counter.value) * counter.spacing / static_cast<double>(end);
+    const auto found = std::find_if(counters.begin(), counters.end(), [&](const Counter& counter) {
+        const double length = static_cast<double>(counter.value - origin.number) * counter.spacing;
+        const double share = length / static_cast<double>(end - origin.place);
         return counter.step == 1 && share <= kTolerance && share * kTolerance >= 1;
     });
     return found == counters.end() ? nullptr : &*found;

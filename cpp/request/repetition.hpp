@@ -32,19 +32,27 @@ struct Counter {
     double spacing;
 };
 
+// A place in the message, and the number that a counter had there.
+struct Origin {
+    Offset place = 0;
+    std::int64_t number = 0;
+};
+
 struct Repetition {
     // A label or a name has no more words than this, its keys included.
     static constexpr double kLabelWords = 4.5;
     // Text with no more different words than this is one record over and over.
     static constexpr Offset kFewWords = 40;
+    // A list, a count or a counter of this many records is no passing remark.
+    static constexpr int kManyRecords = 40;
 
     // `recent` is the output up to the end of the detection, and outlives the result.
     Repetition(const Detection& detection, Symbols recent, Alphabet alphabet);
 
     // Whether it began so early that it is the answer, and not something that happened on the way to it.
     [[nodiscard]] bool opens_the_answer() const;
-    // The counter that has numbered the records from 1 since about the start of the message, or null.
-    [[nodiscard]] const Counter* numbering() const;
+    // The counter that has numbered the records one by one since about `origin`, or null.
+    [[nodiscard]] const Counter* numbering(Origin origin) const;
     // Whether a record is a value or a row of data, and not a sentence.
     [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
     // Whether a record is data, or an answer is nothing but labels, names or commands.

@@ -1,9 +1,10 @@
 #include "shown.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 #include <optional>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "../text/fold.hpp"
@@ -45,75 +46,104 @@ std::size_t line_number_length(Symbols line) {
     return is_marked ? static_cast<std::size_t>(mark + 1 - line.begin()) : 0;
 }
 
-inline void Shown::Grams::push(Symbol symbol, bool is_output) {
-    hash_ = roll_gram(hash_, symbol);
-    if (++pushed_ < kGramLength) {
-        return;
-    }
-    const auto bit = static_cast<std::size_t>((hash_ * kOddMultiplier) >> (64 - kFilterBits));
-    if (is_output) {
-        filter_[bit] = true;
-        ++counts_[hash_].in_output;
-    } else if (filter_[bit]) {
-        if (const auto found = counts_.find(hash_); found != counts_.end()) {
-            ++found->second.in_prompt;
-        }
-    }
-}
-
-Shown::Shown(Symbols output, Alphabet alphabet)
-    : alphabet_(alphabet), size_(static_cast<double>(output.size())), keeps_blanks_(is_mostly_blank(output)) {
-    while (!output.empty()) {
-        const auto line_end = std::find(output.begin(), output.end() - 1, '\n') + 1;
-        push({output.begin(), line_end}, true);
-        output = {line_end, output.end()};
-    }
-    exact_.restart();
-    any_digits_.restart();
-}
-
-void Shown::read(Symbols line) { push(line, false); }
-
-void Shown::push(Symbols line, bool is_output) {
-    if (alphabet_ == Alphabet::token_ids) {
-        for (const Symbol id : line) {
-            exact_.push(id, is_output);
-            any_digits_.push(id, is_output);
-        }
-        return;
-    }
-    line = line.subspan(line_number_length(line));
-    if (line.size() > 2 && (line[0] == '+' || line[0] == '>') && line[1] != line[0]) {
+std::span<const Grams::Gram> Grams::read(Symbols line) {
+    const bool is_text = alphabet_ == Alphabet::text;
+    line = line.subspan(is_text ? line_number_length(line) : 0);
+    if (is_text && line.size() > 2 && (line[0] == '+' || line[0] == '>') && line[1] != line[0]) {
         line = line.subspan(1);
     }
+    grams_.resize(std::max(grams_.size(), line.size()));
+    std::size_t count = 0;
     bool is_escaped = false;
     for (std::size_t i = 0; i < line.size(); ++i) {
-        const auto code = is_escaped ? unicode_escape(line.subspan(i)) : std::nullopt;
-        const Symbol symbol = fold(code.value_or(line[i]));
-        i += code ? kEscapeDigits : 0;
-        const bool escapes_blank = is_escaped && (symbol == 'n' || symbol == 't' || symbol == 'r');
-        is_escaped = symbol == '\\';
-        if (keeps_blanks_ || !(is_escaped || escapes_blank || is_blank(symbol))) {
-            exact_.push(symbol, is_output);
-            any_digits_.push(is_digit(symbol) ? '0' : symbol, is_output);
+        Symbol symbol = line[i];
+        if (is_text) {
+            const auto code = is_escaped ? unicode_escape(line.subspan(i)) : std::nullopt;
+            symbol = fold(code.value_or(symbol));
+            i += code ? kEscapeDigits : 0;
+            const bool escapes_blank = is_escaped && (symbol == 'n' || symbol == 't' || symbol == 'r');
+            is_escaped = symbol == '\\';
+            if (!keeps_blanks_ && (is_escaped || escapes_blank || is_blank(symbol))) {
+                continue;
+            }
+        }
+        latest_ = {roll_gram(latest_.exact, symbol),
+                   roll_gram(latest_.any_digits, is_text && is_digit(symbol) ? '0' : symbol)};
+        if (++symbols_ >= kGramLength) {
+            grams_[count++] = latest_;
+        }
+    }
+    return std::span(grams_).first(count);
+}
+
+GramCounts::GramCounts(Offset text_size) : counts_(std::bit_ceil(4 * static_cast<std::size_t>(text_size))) {}
+
+void GramCounts::read(Symbols line) {
+    const auto add = [this](std::uint64_t gram) {
+        std::uint16_t& count = counts_[slot_of(gram)];
+        count += count < std::numeric_limits<std::uint16_t>::max() ? 1 : 0;
+    };
+    for (const auto [exact, any_digits] : grams_.read(line)) {
+        add(exact);
+        if (any_digits != exact) {
+            add(any_digits);
+        }
+    }
+}
+
+// Blanks count only where the output has little else.
+Shown::Shown(Symbols output, Alphabet alphabet)
+    : size_(static_cast<double>(output.size())),
+      prompt_grams_(alphabet, is_mostly_blank(output)),
+      exact_(output.size()),
+      any_digits_(output.size()) {
+    for (Grams grams = prompt_grams_; !output.empty();) {
+        const auto line_end = std::find(output.begin(), output.end() - 1, '\n') + 1;
+        for (const auto [exact, any_digits] : grams.read({output.begin(), line_end})) {
+            exact_.add_to_output(exact);
+            any_digits_.add_to_output(any_digits);
+        }
+        output = {line_end, output.end()};
+    }
+}
+
+void Shown::read(Symbols line) {
+    for (const auto [exact, any_digits] : prompt_grams_.read(line)) {
+        if (any_digits_.add_to_prompt(any_digits)) {
+            exact_.add_to_prompt(exact);
+        }
+    }
+}
+
+void Shown::complete(const GramCounts& prompt) {
+    for (Tally* tally : {&exact_, &any_digits_}) {
+        for (Tally::Count& count : tally->counts()) {
+            count.in_prompt = std::max(count.in_prompt, prompt.of(count.hash));
         }
     }
 }
 
 // The typical gram decides, so that neither an edit nor a phrase that is common in the prompt does.
 double Shown::length() const {
-    std::vector<std::pair<double, Offset>> ratios;
+    struct Ratio {
+        double value;
+        Offset weight;
+    };
+    std::vector<Ratio> ratios;
     Offset rest = 0;
-    for (const auto& [hash, count] : any_digits_.counts()) {
-        ratios.emplace_back(static_cast<double>(count.in_prompt) / static_cast<double>(count.in_output),
-                            count.in_output);
-        rest += count.in_output;
+    for (const auto& [hash, in_output, in_prompt] : any_digits_.counts()) {
+        if (in_prompt > 0) {
+            ratios.push_back({static_cast<double>(in_prompt) / static_cast<double>(in_output), in_output});
+        }
+        rest += in_output;
     }
-    std::sort(ratios.begin(), ratios.end());
-    for (const auto& [ratio, weight] : ratios) {
-        rest -= 2 * weight;
-        if (rest < 0) {
-            return ratio * size_;
+    // From the top down to the weighted median. The grams that the prompt lacks would come last.
+    const auto is_less = [](const Ratio& a, const Ratio& b) { return a.value < b.value; };
+    std::make_heap(ratios.begin(), ratios.end(), is_less);
+    for (auto end = ratios.end(); end != ratios.begin(); std::pop_heap(ratios.begin(), end--, is_less)) {
+        rest -= 2 * ratios.front().weight;
+        if (rest <= 0) {
+            return ratios.front().value * size_;
         }
     }
     return 0;
@@ -124,7 +154,7 @@ bool Shown::is_copy() const {
     constexpr Offset kMostCopies = 8;    // With more of each gram, the output is one record over and over.
     Offset all = 0;
     Offset in_both = 0;
-    for (const auto& [hash, count] : exact_.counts()) {
+    for (const Tally::Count& count : exact_.counts()) {
         all += count.in_output;
         in_both += std::min(count.in_output, count.in_prompt);
     }

@@ -3,19 +3,59 @@
 // The comparison overlooks what changes when text is copied: case, blanks, line numbers, diff marks and JSON escapes.
 #pragma once
 
-#include <bitset>
+#include <cstddef>
 #include <cstdint>
-#include <unordered_map>
+#include <span>
+#include <vector>
 
 #include "../text/view.hpp"
+#include "tally.hpp"
 
 namespace spinguard {
+
+// Hashes the n-grams of a text that comes line by line.
+class Grams {
+public:
+    struct Gram {
+        std::uint64_t exact = 0;
+        std::uint64_t any_digits = 0;
+    };
+
+    Grams(Alphabet alphabet, bool keeps_blanks) : alphabet_(alphabet), keeps_blanks_(keeps_blanks) {}
+
+    // Those that end in this line. The result is valid until the next call.
+    std::span<const Gram> read(Symbols line);
+
+private:
+    Alphabet alphabet_;
+    bool keeps_blanks_;
+    Gram latest_;
+    std::size_t symbols_ = 0;
+    std::vector<Gram> grams_;
+};
+
+// How often a text has each n-gram. Grams that share a slot add up, which a median overlooks.
+class GramCounts {
+public:
+    explicit GramCounts(Offset text_size);
+
+    void read(Symbols line);
+    [[nodiscard]] Offset of(std::uint64_t gram) const { return counts_[slot_of(gram)]; }
+
+private:
+    [[nodiscard]] std::size_t slot_of(std::uint64_t gram) const { return Tally::spread(gram) & (counts_.size() - 1); }
+
+    Grams grams_{Alphabet::text, false};
+    std::vector<std::uint16_t> counts_;
+};
 
 class Shown {
 public:
     Shown(Symbols output, Alphabet alphabet);
 
     void read(Symbols line);
+    // Takes the counts of a whole prompt, of which only some lines were read.
+    void complete(const GramCounts& prompt);
 
     // How many symbols of such text the prompt has, whatever its digits.
     [[nodiscard]] double length() const;
@@ -23,35 +63,10 @@ public:
     [[nodiscard]] bool is_copy() const;
 
 private:
-    class Grams {
-    public:
-        struct Count {
-            Offset in_output = 0;
-            Offset in_prompt = 0;
-        };
-
-        void push(Symbol symbol, bool is_output);
-        void restart() { pushed_ = 0; }
-        [[nodiscard]] const std::unordered_map<std::uint64_t, Count>& counts() const { return counts_; }
-
-    private:
-        static constexpr unsigned kFilterBits = 16;
-
-        std::uint64_t hash_ = 0;
-        std::size_t pushed_ = 0;
-        // Spares most of the prompt's grams the search in `counts_`.
-        std::bitset<std::size_t{1} << kFilterBits> filter_;
-        std::unordered_map<std::uint64_t, Count> counts_;
-    };
-
-    void push(Symbols line, bool is_output);
-
-    Alphabet alphabet_;
     double size_;
-    // Blanks count only where the output has little else.
-    bool keeps_blanks_;
-    Grams exact_;
-    Grams any_digits_;
+    Grams prompt_grams_;
+    Tally exact_;
+    Tally any_digits_;
 };
 
 // The length of a prefix such as "  12\t", which tools put before each line of a file.

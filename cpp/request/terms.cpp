@@ -145,6 +145,14 @@ bool Lexer::continues_number(Offset start) const {
     return last.is_number() || (is_link && terms_.size() > 1 && terms_[terms_.size() - 2].is_number());
 }
 
+// Chinese leaves the last multiplier out: 一千二 is 1,200, and 1,002 is 一千零二.
+bool Lexer::omits_multiplier(const Term& number, Extent digit) const {
+    constexpr Symbol kFirstHangul = 0xAC00;
+    const bool is_han = (traits_of(at(digit.start)) & trait::wide) != 0 && at(digit.start) < kFirstHangul;
+    return is_han && last_part_ >= 100 && number.extent.end == digit.start && digit.start - number.extent.start > 1 &&
+           entry_at(digit.end).role != Role::multiplier;
+}
+
 void Lexer::add_number_word(const Entry& entry, Extent extent) {
     const std::int64_t value = entry.value;
     const bool multiplies = entry.role == Role::multiplier;
@@ -161,6 +169,8 @@ void Lexer::add_number_word(const Entry& entry, Extent extent) {
     const std::int64_t factor = multiplies ? number.value % value : 0;
     if (multiplies && is_digit(at(number.extent.end - 1))) {
         number.value += last_part_ * (value - 1);
+    } else if (!multiplies && omits_multiplier(number, extent)) {
+        number.value += value * last_part_ / 10;
     } else {
         number.value += factor == 0 ? value : factor * (value - 1);
     }

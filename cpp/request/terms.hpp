@@ -49,6 +49,7 @@ private:
     void add_word(Role role, Extent extent);
     void add_number_word(const Entry& entry, Extent extent);
     [[nodiscard]] bool continues_number(Offset start) const;
+    [[nodiscard]] bool omits_multiplier(const Term& number, Extent digit) const;
 
     Grouping grouping_;
     std::vector<Symbol> text_;

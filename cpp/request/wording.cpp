@@ -18,16 +18,15 @@ std::uint32_t phrase_hash(std::span<const Term> terms, std::size_t i) {
 
 }  // namespace
 
-Wording::Wording(const Repetition& repetition) : words_(repetition.words) {
+Wording::Wording(const Repetition& repetition)
+    : words_(repetition.words), phrases_(repetition.terms.size()), pairs_with_numbers_(repetition.terms.size()) {
     const std::vector<Term>& terms = repetition.terms;
     for (std::size_t i = 1; i + 1 < terms.size(); ++i) {  // The first and the last may be cut short.
         if (terms[i].is_word()) {
-            const std::uint32_t hash = phrase_hash(terms, i);
-            ++phrases_[hash].count;
-            filter_[hash % filter_.size()] = true;
+            phrases_.add_to_output(phrase_hash(terms, i));
         }
         if (terms[i - 1].is_number() ? terms[i].is_word() : terms[i - 1].is_word() && terms[i].is_number()) {
-            ++pairs_with_numbers_[pair_hash(terms[i - 1], terms[i])];
+            pairs_with_numbers_.add_to_output(pair_hash(terms[i - 1], terms[i]));
         }
     }
 }
@@ -35,18 +34,10 @@ Wording::Wording(const Repetition& repetition) : words_(repetition.words) {
 bool Wording::read(std::span<const Term> line) {
     constexpr double kEnoughWords = 6;
     double found = 0;
-    const auto note = [&](std::uint32_t hash) {
-        const auto phrase = filter_[hash % filter_.size()] ? phrases_.find(hash) : phrases_.end();
-        if (phrase == phrases_.end()) {
-            return false;
-        }
-        phrase->second.in_prompt = true;
-        return true;
-    };
     for (std::size_t i = 0; i < line.size(); ++i) {
         if (line[i].is_word()) {
-            const bool alone = note(line[i].hash);
-            found += note(phrase_hash(line, i)) || alone ? 1 : 0;
+            const bool alone = phrases_.add_to_prompt(line[i].hash);
+            found += phrases_.add_to_prompt(phrase_hash(line, i)) || alone ? 1 : 0;
         }
     }
     return found > 0 && found >= std::min(words_ / 2, kEnoughWords);
@@ -55,16 +46,15 @@ bool Wording::read(std::span<const Term> line) {
 double Wording::share() const {
     Offset all = 0;
     Offset found = 0;
-    for (const auto& [hash, phrase] : phrases_) {
-        all += phrase.count;
-        found += phrase.in_prompt ? phrase.count : 0;
+    for (const auto& [hash, in_output, in_prompt] : phrases_.counts()) {
+        all += in_output;
+        found += in_prompt > 0 ? in_output : 0;
     }
     return static_cast<double>(found) / static_cast<double>(std::max<Offset>(all, 1));
 }
 
 bool Wording::repeats(const Term& first, const Term& second) const {
-    const auto pair = pairs_with_numbers_.find(pair_hash(first, second));
-    return pair != pairs_with_numbers_.end() && pair->second > 1;
+    return pairs_with_numbers_.in_output(pair_hash(first, second)) > 1;
 }
 
 }  // namespace spinguard

@@ -2,12 +2,10 @@
 // prompt has every common word somewhere.
 #pragma once
 
-#include <bitset>
-#include <cstdint>
 #include <span>
-#include <unordered_map>
 
 #include "repetition.hpp"
+#include "tally.hpp"
 
 namespace spinguard {
 
@@ -24,16 +22,9 @@ public:
     [[nodiscard]] bool repeats(const Term& first, const Term& second) const;
 
 private:
-    struct Phrase {
-        Offset count = 0;
-        bool in_prompt = false;
-    };
-
     double words_;
-    // Spares most of the prompt's words the search in `phrases_`.
-    std::bitset<4096> filter_;
-    std::unordered_map<std::uint32_t, Phrase> phrases_;
-    std::unordered_map<std::uint32_t, Offset> pairs_with_numbers_;
+    Tally phrases_;
+    Tally pairs_with_numbers_;
 };
 
 }  // namespace spinguard

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from spinguard import Config, GuardPool, StreamGuard, Vocabulary, detect, faults
-from support.asked import CASES, CODE, DOUBT, GATE, LOG, UNRELATED
+from support.asked import CASES, CODE, DOUBT, GATE, LOG, UNRELATED, VARIED
 from support.reference import cut
 from support.shapes import Writer
 
@@ -58,6 +58,9 @@ def test_a_request_excuses_no_other_loop(name):
         (235, "doscientos treinta y cinco"),
         (2300, "две тысячи триста"),
         (1105, "一千一百零五"),
+        (1200, "一千二"),
+        (250, "两百五"),
+        (108, "百八"),
         (12_000, "1万2千"),
         (700, "७००"),
         (700, "๗๐๐"),
@@ -95,6 +98,31 @@ def test_a_list_may_get_several_labels_for_each_item():
     case = CASES["numbered labels"]
     answer = "".join(map(case.record, range(1, 3 * case.count + 1)))
     assert detect(answer, prompt="Write 3 lines for each message.\n" + case.prompt) is None
+
+
+@pytest.mark.parametrize("name", VARIED)
+def test_varied_records_are_stopped_only_once_they_outrun_the_request(name):
+    case = VARIED[name]
+    assert detect(case.answer(), prompt=case.prompt) is None
+    assert len(case.answer()) < detect(case.overrun(), prompt=case.prompt).end <= case.deadline()
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Give me at least 200 rows of test data.",
+        "Give me 200+ rows of test data.",
+        "Give me 200 rows per branch.",
+        "Give me 200 rows a day.",
+        "Give me 200 rows for each branch.",
+        "Give me 200 rows for 9 branches.",
+        "Give me 200 rows of test data.\n\nGo on for as long as you can.",
+        "Give me 5 rows of test data.",
+    ],
+)
+def test_a_count_that_leaves_room_for_more_stops_nothing(prompt):
+    text = VARIED["test data"].overrun()
+    assert detect(text, prompt=prompt) == detect(text)
 
 
 def test_a_prompt_is_read_a_bounded_number_of_times():

@@ -251,7 +251,29 @@ def endless(record):
 
 
 # A prompt, and a loop that it has nothing to do with.
+VARIED = {
+    "test data": Case(
+        "Give me 200 rows of test data as CSV.",
+        200,
+        lambda n: f"{n},{pick(['Ana', 'Ben', 'Chloe', 'Dev', 'Emil', 'Fatma'], n)},{pick(range(18, 80), -n - 1)}\n",
+        "id,name,age\n",
+    ),
+    "prices": Case(
+        "Schreibe 900 Zeilen mit Beispielpreisen.",
+        900,
+        lambda n: f"INSERT INTO preise VALUES ({n}, 'Teil {n}', {pick(range(100, 9999), n) / 100});\n",
+    ),
+    "labels by id": Case(
+        "Label each row, as id,label\n" + lines(lambda n: f"{7300 + n},{note(n)}\n", 400),
+        400,
+        lambda n: f"{7300 + n},{pick(['yes', 'no'], n)}\n",
+    ),
+}
+"""Records that differ too much to be a loop without the request."""
+
 UNRELATED = {
+    "a figure and a table": ("The silo holds 7000 sacks. Show the steps as a table.", "| load | wait |\n" * 2000),
+    "an amount and a table": ("My budget is 5000. Give me a table of desks.", "| Oak desk | 799 |\n" * 2000),
     "a number in the question": ("How many primes lie below 90000?", DOUBT * 900),
     "times in the question": ("A die is thrown 6000 times. How many sixes do you expect?", DOUBT * 900),
     "times in a chinese question": ("一枚硬币抛5000次，正面朝上的期望是多少？", "等等，我再检查一遍。" * 2000),

@@ -12,8 +12,8 @@ from spinguard.cli.scan.names import meaning_of
 from spinguard.prompts import prompt_of
 
 
-def request_of(row: Any, message: Message, messages: Sequence[Message], fields: Fields) -> str:
-    """Return what was said before `message`, one of the row's `messages`."""
+def request_of(row: Any, message: Message, messages: Sequence[Message], fields: Fields) -> str | None:
+    """Return what was said before `message`, one of the row's `messages`, or None."""
     if fields.prompts and isinstance(row, dict):
         values = (value for name in fields.prompts for _, value in follow(row, (), name.split(".")))
         return prompt_of([text for value in values for text in _texts(value, {})])
@@ -32,7 +32,7 @@ def request_of(row: Any, message: Message, messages: Sequence[Message], fields: 
         if path[:depth] == message.reply:  # All that lies deeper is the model's.
             break
         node = node[key]
-    return prompt_of(filter(None, texts))
+    return prompt_of(filter(None, texts)) or None
 
 
 def _texts_of_object(node: dict[str, Any], outputs: Collection[str | int] = ()) -> Iterator[str]:
