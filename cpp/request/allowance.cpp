@@ -1,6 +1,7 @@
 #include "allowance.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -35,14 +36,17 @@ struct Request::Digest {
     Digest(Prompt& prompt, Offset size) : grams(size) {
         Lexer lexer(Grouping::thousands);
         Offset place = 0;
+        Offset orders = 0;
         for_each_line(prompt, Alphabet::text, nullptr, [&](Symbols line) {
             const Symbols content = without_line_number(line);
             const std::vector<Term>& terms = lexer.split(content);
             grams.read(line);
             lists.read(content, terms);
             const Offset start = std::exchange(place, place + std::ssize(line));
-            if (start < kKept || place > size - kKept || (std::ssize(kept) < 2 * kKept && may_order_a_count(terms))) {
-                kept.insert(kept.end(), line.begin(), line.end());
+            const bool is_at_an_end = start < kKept || place > size - kKept;
+            if (is_at_an_end || (orders < kKept && may_order_a_count(terms))) {
+                orders += is_at_an_end ? 0 : std::ssize(line);
+                lines.emplace_back(line.begin(), line.end());
             }
         });
         lists.finish();
@@ -50,7 +54,7 @@ struct Request::Digest {
 
     GramCounts grams;
     Lists lists;
-    std::vector<Symbol> kept;
+    std::vector<std::vector<Symbol>> lines;
 };
 
 Request::Request(std::unique_ptr<Prompt> prompt) : prompt_(std::move(prompt)) {}
@@ -85,7 +89,7 @@ Allowance Request::allowance_for(const Repetition& repetition, Alphabet alphabet
         }
     };
     if (digest_) {
-        for_each_line(digest_->kept, read);
+        std::for_each(digest_->lines.begin(), digest_->lines.end(), std::cref(read));
         shown.complete(digest_->grams);
     } else {
         for_each_line(*prompt_, alphabet, vocabulary, read);

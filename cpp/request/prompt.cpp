@@ -156,10 +156,4 @@ void for_each_line(Prompt& prompt, Alphabet alphabet, const Vocabulary* vocabula
     });
 }
 
-void for_each_line(Symbols text, const std::function<void(Symbols)>& visit) {
-    LineSplitter lines(Alphabet::text, visit);
-    lines.push_all(text);
-    lines.finish();
-}
-
 }  // namespace spinguard

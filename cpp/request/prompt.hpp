@@ -38,7 +38,5 @@ public:
 // A prompt that is a rendered chat template loses its assistant turns, or one loop would excuse the next.
 void for_each_line(Prompt& prompt, Alphabet alphabet, const Vocabulary* vocabulary,
                    const std::function<void(Symbols)>& visit);
-// The same for lines that were kept from such a reading.
-void for_each_line(Symbols text, const std::function<void(Symbols)>& visit);
 
 }  // namespace spinguard
