@@ -87,6 +87,12 @@ def test_each_shape_is_cut_out_from_between_healthy_text(shape, script):
     assert all(a.end <= b.start for a, b in itertools.pairwise(report.loops))
 
 
+@pytest.mark.parametrize("opening", ["", "Here is the plan.\n", "Here is the plan:\n"])
+def test_the_first_of_numbered_repeats_is_kept(opening):
+    steps = [f"Step {number}: I will look at the meter once more.\n" for number in range(1, 600)]
+    assert analyze(opening + "".join(steps) + "It reads 42.").cleaned == opening + steps[0] + "It reads 42."
+
+
 def test_a_conclusion_in_the_loops_own_words_is_kept():
     writer, generator = Writer(), random.Random(0)
     doubts = [writer.sentence() + "\n" for _ in range(12)]

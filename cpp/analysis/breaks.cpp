@@ -12,6 +12,8 @@ namespace {
 // How far a cut moves, in symbols, to reach the start of a sentence, and failing that of a word.
 constexpr Offset kLongestSentence = 300;
 constexpr Offset kLongestWord = 64;
+// From a stop to the next sentence: quotes, brackets and blanks.
+constexpr Offset kLongestGap = 4;
 
 using IsBreak = bool (*)(Symbols, Offset);
 
@@ -73,7 +75,6 @@ bool is_sentence_break(Symbols text, Offset place) {
     if (place < std::ssize(text) && (has(at(text, place), trait::blank | trait::stop) || is_closing(at(text, place)))) {
         return false;
     }
-    constexpr Offset kLongestGap = 4;
     Offset stop = place - 1;
     while (stop > std::max<Offset>(place - kLongestGap, 0) && (at(text, stop) == ' ' || is_closing(at(text, stop)))) {
         --stop;
@@ -101,7 +102,11 @@ Offset end_before_repeats(Symbols text, const Detection& loop) {
         return size;
     }
     if (period == 0) {
-        return break_before(text, loop_start, 0);
+        // The stop and the line break before the repeats are often part of them. They must not take the first copy
+        // along.
+        const auto rest = text.begin() + loop_start;
+        const auto word = std::find_if(rest, rest + std::min(kLongestGap, size - loop_start), is_in_word);
+        return break_before(text, word - text.begin(), 0);
     }
     // A run begins wherever the text before it happens to match, so its first copy ends at no break in particular.
     const Offset last = std::min(loop_start + period, size) - 1;
