@@ -148,7 +148,8 @@ def test_repetition_that_the_row_asks_for_is_no_loop(scan, row):
 def test_a_named_prompt_field_is_read(scan):
     assert scan("a.jsonl", lines([{"task": ASK, "text": LOOP}])).status == 1
     assert scan("a.jsonl", None, "--prompt-field", "task").status == 0
-    assert "no field 'tsak'" in scan("a.jsonl", None, "--prompt-field", "tsak").errors[0][1]
+    errors = scan("a.jsonl", None, "--prompt-field", "tsak").errors
+    assert errors == [(1, "no field 'tsak': give --prompt-field one of 'task', 'text'")]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ FORMS = {
     "SSE": lambda items: "".join(f"event: x\ndata: {json.dumps(item)}\n\n" for item in items) + "data: [DONE]\n\n",
     "SSE without blank lines": lambda items: "".join(f"data:{json.dumps(item)}\r\n" for item in items),
     "curl -i": lambda items: "HTTP/1.1 200 OK\r\nServer: x\r\n\r\n" + FORMS["SSE"](items),
+    "a terminal": lambda items: "$ curl -vN localhost:8000\n* Connected\n> POST /\n" + FORMS["SSE"](items),
     "JSON Lines": lines,
     "array": json.dumps,
 }

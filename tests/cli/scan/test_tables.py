@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import subprocess
 import sys
 
@@ -47,6 +48,22 @@ def test_a_table_is_known_by_its_header(scan, name):
     assert scan(name, TABLES["tabs"]).verdict == scan(name, TABLES["clean"]).verdict == ONE_OF_TWO
 
 
+def test_the_names_in_a_header_may_have_blanks(scan):
+    assert scan("-", TABLES["clean"].replace("id,text", "Row ID,Model Output", 1)).verdict == ONE_OF_TWO
+
+
+@pytest.mark.parametrize("opening", ["Yes, the output, as promised\n", "Well,here is the text of my reply\n"])
+def test_a_sentence_with_commas_is_no_header(scan, opening):
+    result = scan("-", opening + LOOP)
+    assert (result.status, result.summary["messages"], result.summary["fields"]) == (1, 1, [])
+
+
+@pytest.mark.parametrize(("turn", "status"), [(user, 0), (assistant, 1)])
+def test_of_a_chat_in_a_cell_the_models_turns_excuse_nothing(scan, turn, status):
+    row = {"messages": json.dumps([turn(LOOP), user("Once more.")]), "response": LOOP}
+    assert scan("a.csv", table([row])).status == status
+
+
 def test_each_cell_is_a_message_with_its_line(scan):
     result = scan("a.csv", table([{"text": text} for text in (LOOP, HEALTHY, LOOP)]))
     assert [loop["line"] for loop in result.loops] == [2, 2 + LOOP.count("\n") + 1 + 2]
@@ -61,6 +78,7 @@ def test_a_prompt_that_all_rows_share_is_no_loop(scan):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("", "no row near its start is a header"),
         ("a,b\n1,2\n3,4\n", "give --field one of 'a', 'b'"),
         ("output,response\n1,2\n3,4\n", "could be in any of 'output', 'response'"),
         ("text,text\n1,2\n", "two columns are named 'text'"),
@@ -89,6 +107,13 @@ def test_parquet_with_chats_and_images(scan):
 
 def test_parquet_without_a_known_column_names_them_all(scan):
     assert "give --field one of 'a', 'b'" in scan("a.parquet", parquet([{"a": "x", "b": "y"}])).errors[0][1]
+
+
+@pytest.mark.parametrize("name", ["text", "jsonl", "csv"])
+def test_parquet_is_never_read_as_another_format(scan, name):
+    assert scan("a", parquet(ROWS), "--format", name).errors == [
+        (None, f"it is Parquet, not {name}: leave --format out")
+    ]
 
 
 def test_a_cut_parquet_file_is_an_error(scan):

@@ -138,6 +138,7 @@ def test_arguments_that_repeat_an_item_stay_json(scan):
     [
         (["a.jsonl", "--write-cleaned", "./a.jsonl", "--overwrite"], "is the input"),
         (["a.jsonl", "--write-cleaned", "b.jsonl"], "exists"),
+        (["a.jsonl", "--write-filtered", ""], "is empty"),
         (["a.jsonl", "--write-cleaned", "no/c.jsonl"], "cannot write"),
         (["a.jsonl", "--write-cleaned", "c.parquet"], "the same format"),
         (["a.jsonl", "b.jsonl", "--write-cleaned", "c.jsonl"], "one input"),

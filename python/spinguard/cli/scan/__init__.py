@@ -15,7 +15,7 @@ from contextlib import contextmanager, nullcontext
 from spinguard.cli.options import add_settings_arguments, settings_from
 from spinguard.cli.scan.fields import Fields
 from spinguard.cli.scan.files import STDIN, SUFFIXES, files_under, suffix_of
-from spinguard.cli.scan.findings import Job
+from spinguard.cli.scan.findings import Job, Write
 from spinguard.cli.scan.output import open_output
 from spinguard.cli.scan.reading import FORMATS, Reader
 from spinguard.cli.scan.report import Place, Report
@@ -48,12 +48,12 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("name a file or a folder, or pipe text in")
     named = list(dict.fromkeys(args.paths or [STDIN]))
     target = args.write_filtered or args.write_cleaned
+    if "" in (args.write_filtered, args.write_cleaned):
+        raise ValueError("the name of the file to write is empty")
     if target and (len(named) > 1 or os.path.isdir(named[0])):
         raise ValueError("a file is written from one input: name one file, not several or a folder")
-    fields = Fields(args.field or (), args.prompt_field or ())
-    job = Job(
-        settings_from(args).config, fields, ("filtered" if args.write_filtered else "cleaned") if target else None
-    )
+    write: Write = "filtered" if args.write_filtered else "cleaned" if target else None
+    job = Job(settings_from(args).config, Fields(args.field or (), args.prompt_field or ()), write)
     report = Report(as_json=args.json)
     paths = list(_expand(named, report))
     with (

@@ -38,7 +38,7 @@ class Fields:
         if type(row) is dict:
             # Most data sets are flat, and this is all that their rows cost.
             for name in self.prompts:  # A missing one is an error now, not once a loop needs it.
-                next(follow(row, (), name.split(".")), None)
+                next(follow(row, (), name.split("."), "--prompt-field"), None)
             keys = self.named or _keys_if_flat(tuple(row))
             if len(keys) == 1 and type(text := row.get(keys[0])) is str and (self.named or not _is_reply(row)):
                 return [Message((keys[0],), text)]
@@ -64,26 +64,26 @@ class Fields:
         return is_named or bool(meaning_of(column)) or column.lower() in ("id", "custom_id", "role", "from")
 
 
-def follow(value: Any, path: Path, keys: list[str]) -> Iterator[tuple[Path, Any]]:
+def follow(value: Any, path: Path, keys: list[str], option: str = "--field") -> Iterator[tuple[Path, Any]]:
     """Walk down `keys`. `*` stands for every item or field, and so does a list that they give no index for."""
     if not keys:
         yield path, value
     elif isinstance(value, list) and keys[0].isdecimal():
         if (index := int(keys[0])) >= len(value):
             raise RowError(f"{_name(path)} has {len(value)} items, so none is number {index}")
-        yield from follow(value[index], (*path, index), keys[1:])
+        yield from follow(value[index], (*path, index), keys[1:], option)
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from follow(item, (*path, index), keys[keys[0] == "*" :])
+            yield from follow(item, (*path, index), keys[keys[0] == "*" :], option)
     elif keys[0] == "*" and isinstance(value, dict):
         for key, item in value.items():
-            yield from follow(item, (*path, key), keys[1:])
+            yield from follow(item, (*path, key), keys[1:], option)
     elif isinstance(value, dict):
         if ".".join(keys) in value:  # Flattened exports keep the dots in their keys.
             keys = [".".join(keys)]
         if keys[0] not in value:
-            raise RowError(f"no field {quote(dotted((*path, keys[0])))}: {_choices(value, path)}")
-        yield from follow(value[keys[0]], (*path, keys[0]), keys[1:])
+            raise RowError(f"no field {quote(dotted((*path, keys[0])))}: {_choices(value, path, option)}")
+        yield from follow(value[keys[0]], (*path, keys[0]), keys[1:], option)
     else:
         raise RowError(f"{_name(path)} is {_type_of(value)}, not an object")
 
@@ -250,6 +250,7 @@ def _listed(paths: list[Path]) -> str:
     return ", ".join([quote(dotted(path), 40) for path in paths[:_MOST_NAMES]] + ["..."] * (len(paths) > _MOST_NAMES))
 
 
-def _choices(value: dict[str, Any], path: Path) -> str:
+def _choices(value: dict[str, Any], path: Path, option: str = "--field") -> str:
     names = _listed([(*path, key) for key in value])
-    return f"give --field one of {names}, or use --format text" if names else "the object is empty"
+    other_way = ", or use --format text" if option == "--field" else ""
+    return f"give {option} one of {names}{other_way}" if names else "the object is empty"

@@ -29,6 +29,7 @@ SUFFIXES = ("", ".log", ".out", *FORMAT_OF_SUFFIX)
 _HEAD = 1 << 14  # Bytes looked at to tell the format.
 _BUFFER = 1 << 16
 _EVENT_STREAM = re.compile(r"(?=data:|event:|id:|retry:|:|HTTP/)(?:.*[\r\n])*?data: ?\{")
+_EVENT_DATA = re.compile(r'^data: ?\{".*', re.MULTILINE)
 
 
 class FileError(Exception):
@@ -69,6 +70,10 @@ class Source:
     def start(self) -> str:
         """The first text, without white space before it."""
         return self.head.decode(self.encoding, "ignore").lstrip("\ufeff \t\r\n")
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.head.startswith(b"PAR1\x15")
 
     @property
     def damage(self) -> Exception | None:
@@ -129,11 +134,12 @@ def compressed_by_name(file: IO[bytes], path: str) -> IO[bytes]:
 def format_of(source: Source) -> str:
     """Tell the format from a file's start and name. Raises FileError for one that holds no text."""
     named, start = FORMAT_OF_SUFFIX.get(suffix_of(source.path)), source.start
-    if source.head.startswith(b"PAR1\x15") or named == "parquet":
+    if source.is_parquet or named == "parquet":
         return "parquet"
     if source.head.startswith(b"PK\x03\x04") or (named != "text" and "\x00\x00" in start):
         raise FileError("it is a binary file of a kind that scan cannot read: unpack it, or export it as CSV")
-    if _EVENT_STREAM.match(start):
+    # A terminal's log may show a command and its chatter before the events.
+    if _EVENT_STREAM.match(start) or (named != "csv" and 2 * sum(map(len, _EVENT_DATA.findall(start))) > len(start)):
         return "sse"
     if named in ("text", "csv"):
         return named

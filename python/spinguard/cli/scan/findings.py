@@ -17,6 +17,8 @@ from spinguard.cli.scan.files import FileError
 from spinguard.cli.scan.requests import request_of
 from spinguard.cli.scan.rows import BLANK, Edits, LostRowError, Path, Row, RowError, dotted
 
+Write = Literal["filtered", "cleaned", None]
+
 _SHORT = 4096  # Characters. Below this, a Report and a lazy prompt cost more than `detect`, which rules most texts out.
 
 
@@ -25,7 +27,7 @@ class Job(NamedTuple):
 
     config: Config
     fields: Fields
-    write: Literal["filtered", "cleaned"] | None
+    write: Write
 
 
 class Loop(NamedTuple):

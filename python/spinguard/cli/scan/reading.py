@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ class Reader:
         """`named` is false for a file found in a folder. Raises OSError, ImportError or FileError."""
         fields = self.job.fields
         with open_source(path, self.encoding, self.on_read) as source:
+            if source.is_parquet and self.format not in (None, "parquet"):
+                raise FileError(f"it is Parquet, not {self.format}: leave --format out")
             writer = partial(TextWriter, source)
             match self.format or self._format_of(source, named):
                 case "text":
@@ -51,6 +54,8 @@ class Reader:
                     yield Opened(iter(()) if is_empty else text.batches(source, self.job.config), writer, "text")
                 case "csv":
                     header = csv.find_header(source, fields.is_field)
+                    if not header.names:
+                        raise NoFieldError("no row near its start is a header that names the columns")
                     self._check_columns(header.names)
                     yield Opened(csv.batches(source, header, fields.is_field), writer, "csv")
                 case "parquet":
@@ -76,7 +81,7 @@ class Reader:
             return found
         if (fields.named and named) or suffix_of(source.path) not in (".txt", ".md"):
             header = csv.find_header(source, fields.is_field)
-            if not header.position and len(header.names) > 1 and all(map(_is_plain_name, header.names)):
+            if _is_plain(header):
                 return "csv" if any(map(fields.is_field, header.names)) else "text"
         return "jsonl" if fields.named and named else "text"  # --field says that it has rows, even if one is damaged.
 
@@ -88,6 +93,7 @@ class Reader:
             raise (FileError if any(map(self.job.fields.is_field, names)) else NoFieldError)(str(error)) from None
 
 
-def _is_plain_name(name: str) -> bool:
-    """Tell a column's name from a phrase of a sentence that has commas."""
-    return not name or name.replace(".", "_").replace("-", "_").isidentifier()
+def _is_plain(header: csv.Header) -> bool:
+    """Tell a table's first line from a sentence, which has a blank after each comma."""
+    name = re.compile(r"[\w.-]*" if header.padded else r"[\w.-]*( [\w.-]+){0,2}")
+    return not header.position and len(header.names) > 1 and all(map(name.fullmatch, header.names))

@@ -8,6 +8,7 @@ from typing import Any
 from spinguard.cli.scan import chats
 from spinguard.cli.scan.chats import Message
 from spinguard.cli.scan.fields import Fields, follow, is_column
+from spinguard.cli.scan.json_text import parse
 from spinguard.cli.scan.names import meaning_of
 from spinguard.prompts import prompt_of
 
@@ -49,7 +50,9 @@ def _row_of(columns: dict[str, Any], number: str | int) -> dict[str, Any]:
 
 
 def _questions(history: Any) -> Any:
-    """Leave the answers out of a history that is kept as pairs of a question and its answer."""
+    """Read a history that a table keeps as JSON, and leave the answers out of one that is kept as pairs."""
+    if isinstance(history, str) and isinstance(parsed := parse(history), list):
+        history = parsed
     is_paired = isinstance(history, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in history)
     return [question for question, _ in history] if is_paired else history
 
