@@ -1,6 +1,6 @@
-"""Model-written, model-labelled agent runs, for which no rule of the tool guard was chosen or changed.
+"""Model-written, model-labelled agent runs: each shape again, in other words, languages and sizes.
 
-They measure how the rules carry over to other words and sizes. A case that changes a rule must move to the tests.
+They measure how the rules carry over. A case whose verdict a rule was changed to mend must move to the tests.
 """
 
 import base64
@@ -27,97 +27,124 @@ def new_id():
     return str(uuid.UUID(int=rng.getrandbits(128)))
 
 
-def shell(command, output="", code=0, seconds=0.2):
-    return "exec", {"argv": command}, f"{output}\n[exit {code}]".lstrip(), seconds
+def shell(command, output="", seconds=0.2):
+    return "run_terminal_cmd", {"cmd": command}, output, seconds
 
 
 def edit(path):
-    return "edit_file", {"file": path, "search": name(), "replace": name()}, f"1 replacement in {path}"
+    return "modifier", {"fichier": path, "avant": name(), "apres": name()}, "Fichier modifié."
+
+
+def picture(seed):
+    return base64.b64encode(random.Random(seed).randbytes(9000)).decode()
 
 
 def screen(step):
-    rows = [f"[{row}] waiting for lock on /var/lib/dpkg" if row % 3 else "$ apt upgrade" for row in range(3)] * 20
-    return "terminal", {"input": "apt upgrade\n"}, "\n".join(rows[step % 7 :][:30])
+    rows = ["sh-5.2$ ./configure", "checking for cc... no", "configure: aborting", ""] * 30
+    return "pty", {"send": "./configure\r"}, "\n".join(rows[step % 4 :][:50])
 
+
+CYCLE = [("git branch", "* dev"), ("ls out", "a.o b.o"), ("whoami", "ci"), ("cat VERSION", "3.1"), ("df .", "/ 71G")]
 
 # name: the calls of step i
 LOOPS = {
-    "same read": lambda i: [("open_document", {"id": "D-77"}, "Minutes of the March meeting")],
-    "two links in turn": lambda i: [("goto", {"url": f"/help/{i % 2}"}, f"See /help/{1 - i % 2} for details")],
-    "rejected patch": lambda i: [shell("cat cfg.ini", "port=80"), ("patch", {"diff": "-port=8"}, "hunk rejected")],
-    "test with a seed and a time": lambda i: [
-        shell("rspec", f"3 examples, 1 failure\nFinished in {rng.random():.4f} seconds\nseed {rng.randrange(65536)}", 1)
-    ],
+    "same read": lambda i: [("datei_lesen", {"pfad": "kasse.rb"}, "class Kasse\n  def summe = posten.sum\nend")],
+    "same short answer": lambda i: [("weather", {"city": "Oslo"}, "4 C")],
+    "same error": lambda i: [("reservar", {"mesa": None}, "Falta el campo obligatorio: mesa")],
+    "two calls in turn": lambda i: [("wiki", {"q": "VAT"}, "See Sales tax"), ("wiki", {"q": "Sales tax"}, "See VAT")],
+    "cycle of five": lambda i: [shell(*CYCLE[i % 5])],
+    "edit that does not apply": lambda i: [shell("head -1 a.lua", "x = 1"), ("sub", {"old": "x=1"}, "0 matches")],
+    "test with a time": lambda i: [shell("go test ./...", f"--- FAIL: TestTax\nFAIL shop {rng.random():.3f}s", 2)],
     "reworded status": lambda i: [
-        ("notify", {"text": pick("Migration|The job|My part", "is over|has ended|went fine", "now.|today.")}, "noted")
+        ("melden", {"text": pick("Die Arbeit|Der Auftrag|Alles", "ist|wurde", "fertig.|erledigt.|beendet.")}, "gut")
     ],
-    "throwaway variable": lambda i: [shell(f"X={name()} docker ps", "CONTAINER ID   IMAGE   STATUS")],
-    "growing query": lambda i: [("search_code", {"query": " OR ".join(["parseDate"] * (i + 1))}, "util.ts:14")],
-    "error in a random fence": lambda i: [("fill", {"field": "zip"}, f"BEGIN {token(22)}\nField is read-only\nEND")],
-    "numbered markers": lambda i: [shell(f"printf 'mark-{i:03}'", f"mark-{i:03}")],
-    "announcements": lambda i: [
-        shell(f"echo '{text}'", text) for text in [pick("Now|Next|Finally", "I will|let me", "save|commit|write")]
+    "same picture, new hash": lambda i: [
+        ("capture", {}, f"jpeg {rng.randint(40, 44)} kB md5 {rng.randbytes(16).hex()}")
     ],
-    "no-op under new captions": lambda i: [("notebook", {"cell": "1+1", "caption": f"Check {name()}"}, "2")],
-    "menu that opens and closes": lambda i: [("touch", {"at": [12, 60]}, ["Menu: Home, Cart", "Shop front"][i % 2])],
-    "clicks around one spot": lambda i: [
-        ("desktop", {"type": "click", "x": rng.randint(500, 512), "y": rng.randint(90, 99)}, "The screen is the same.")
+    "throwaway word": lambda i: [shell(f"ls dist; : {name()}", "bundle.js index.html")],
+    "growing command": lambda i: [shell("wc -l a.c; " * (i + 1), "120 a.c\n" * (i + 1))],
+    "error in a random fence": lambda i: [("ui", {"do": "zoom"}, f"<d-{(t := token(12))}>Unsupported action</d-{t}>")],
+    "numbered echoes": lambda i: [shell(f"echo ping_{i + 300}", f"ping_{i + 300}\n")],
+    "numbered prints": lambda i: [("python", {"code": f"print('sync {i}')"}, f"sync {i}")],
+    "varied no-ops": lambda i: [shell(f"echo {text}", text) for text in [pick("alors|bon|enfin", "je note|je pars")]],
+    "busy wait": lambda i: [shell(":")],
+    "no-op under new titles": lambda i: [("js", {"src": "void 0", "label": pick("Quick|Final", "try|look|go")}, "")],
+    "tap that toggles a screen": lambda i: [("toucher", {"point": [90, 1400]}, picture(i % 2), 1.5)],
+    "clicks around one spot": lambda i: [("souris", {"x": rng.randint(200, 206), "y": rng.randint(50, 53)}, "Cliqué.")],
+    "scrolling without end": lambda i: [("wheel", {"dy": 600}, "Viewport shifted by 600 px")],
+    "typing and tapping": lambda i: [("input_text", {"s": "bus times"}, "done"), ("touch", {"id": 14}, "done")],
+    "pages past the end": lambda i: [("rows", {"table": "sales", "page": 9 + i}, "[]")],
+    "same 404": lambda i: [("http", {"url": f"https://example.org/v{i}/{name()}"}, "页面不存在 (404)")],
+    "creeping limit": lambda i: [shell(f"journalctl -u db -n {50 + 10 * i}", "-- No entries --")],
+    "unknown tool": lambda i: [("terminal", {"line": f"cat {name()}"}, "Herramienta desconocida: terminal")],
+    "emoji in turn": lambda i: [("dm", {"peer": "qa", "body": "👍"}, "🙏", 2)],
+    "acknowledgements in turn": lambda i: [
+        ("tell", {"who": "ab"[i % 2], "what": pick("Vale,|Gracias,|Perfecto,", "quedo atento.|nada más.")}, "enviado")
     ],
-    "swipes without end": lambda i: [("swipe_up", {}, "Swiped")],
-    "bytes past the end": lambda i: [("read_blob", {"from": 4096 * (i + 3)}, json.dumps({"data": "", "eof": True}))],
-    "guessed addresses": lambda i: [("download", {"url": f"https://example.org/{name()}.zip"}, "HTTP 404")],
-    "creeping depth": lambda i: [shell(f"find . -maxdepth {i + 2} -name '*.pem'")],
-    "invented tools": lambda i: [(tool, {}, f"There is no function called {tool}") for tool in [f"use_{name()}"]],
-    "agents that thank each other": lambda i: [
-        ("handoff", {"say": pick("Thanks,|Cheers,|Lovely,", "all yours.|back to you.")}, pick("Likewise.|Gladly."))
-    ],
-    "numbered backups": lambda i: [("save_file", {"name": f"plan.final.{i}.txt", "body": "Ship it."}, "8 bytes saved")],
-    "edits, same compiler error": lambda i: [edit("Cart.java"), shell("mvn -q compile", "cannot find symbol: Sum", 1)],
-    "edits, same wrong output": lambda i: [edit("sum.go"), shell("go run .", "total: NaN")],
+    "duplicates": lambda i: [("glob", {"pattern": "*.md"}, "NEWS.md\nTODO.md", 0.01)],
+    "counter in a file name": lambda i: [("guardar", {"ruta": f"fin_{i}.txt", "texto": "Hecho."}, f"fin_{i}.txt: 6 B")],
+    "edits, same failure": lambda i: [edit("iva.php"), shell("phpunit", "Tests: 8, Failures: 1. IvaTest::testCero")],
     "cycle of 20 with durations": lambda i: [
-        (
-            "ping_service",
-            {"unit": f"svc-{i % 20}"},
-            f"svc-{i % 20} on port {8000 + i % 20 * 7} ({rng.randint(2, 99)}ms)",
-        )
+        shell(f"./verify part{i % 20}", f"part{i % 20}: {i % 20 * 31} rows, took {rng.uniform(1, 3):.1f} s")
     ],
     "scrolling screen": lambda i: [screen(i)],
-    "same failure in German": lambda i: [("suche", {"begriff": name()}, "Keine Treffer gefunden.")],
 }
 
 # name: (steps, the calls of step i)
 CLEAN = {
-    "upload with progress": (60, lambda i: [("transfer_state", {"id": 4}, f"{i * 13} MB of 800 MB")]),
-    "long waits": (12, lambda i: [shell("terraform wait", "no change", seconds=120)]),
-    "log read on": (150, lambda i: [("tail_next", {}, f"12:00:{i % 60:02} {name()} served /{name()}")]),
-    "fewer failures": (25, lambda i: [edit(f"{name()}.rb"), shell("rake test", f"{25 - i} failures, {i} passes", 1)]),
-    "pages by cursor": (80, lambda i: [("contacts", {"cursor": token(12)}, ", ".join(name() for _ in range(9)))]),
-    "renames": (120, lambda i: [shell(f"mv {name()}.jpeg {name()}.jpg")]),
-    "shared board": (12, lambda i: [("kanban", {}, "\n".join(f"card {k}: doing" for k in range(i, i + 4)))]),
-    "build with sleeps": (100, lambda i: [shell("sleep 3", seconds=3), ("logs", {"of": "b"}, f"built {name()}")]),
-    "form filling": (
-        25,
+    "poll with progress": (45, lambda i: [("avancement", {"tache": "t9"}, f"encodage : {2 * i} %")]),
+    "long waits": (9, lambda i: [shell("gh run watch 77", "lint: ausstehend", 240)]),
+    "stream read on": (130, lambda i: [("recv", {"fd": 5}, "\n".join(f"{name()} joined {name()}" for _ in range(4)))]),
+    "edit and test": (30, lambda i: [edit(f"{name()}.ml"), shell("dune test", f"{30 - i} échecs sur 64", 4)]),
+    "paging": (60, lambda i: [("seite", {"nr": i}, "\n".join(f"{name()};{rng.randrange(999)}" for _ in range(25)))]),
+    "moves and edits": (70, lambda i: [shell(f"git mv {name()}.go pkg/"), edit("main.go")]),
+    "shared board": (14, lambda i: [("tablero", {}, "\n".join(f"T-{k} en curso" for k in range(i // 2, i // 2 + 3)))]),
+    "board that seldom moves": (24, lambda i: [("todo", {"team": 2}, f"open: {9 - i // 6}, mine: 0")]),
+    "build with sleeps": (150, lambda i: [shell("timeout /t 4", "", 4), ("console", {"pid": 8}, f"CC {name()}.o")]),
+    "build that is quiet at times": (
+        90,
+        lambda i: [("pause", {"ms": 2000}, "", 2), ("stdout_of", {"pid": 8}, "" if i % 9 else f"LD {name()}")],
+    ),
+    "patches to one file": (55, lambda i: [edit("app/Http/Controllers/Admin/BillingController.php")]),
+    "one tool, new answers": (80, lambda i: [("nu", {"c": f"open {name()}.toml"}, f"{name()} = {name()}")]),
+    "probe after each fix": (7, lambda i: [edit("Caddyfile"), shell("http :8080/me", "502 Bad Gateway", 1)]),
+    "headers": (180, lambda i: [("voranstellen", {"datei": f"{name()}.rs", "text": "// SPDX: MIT"}, "erledigt")]),
+    "cursor keys": (24, lambda i: [("taste", {"name": "Rechts"}, "Keine sichtbare Änderung.", 0.3)]),
+    "cursor keys in Japanese": (18, lambda i: [("キー入力", {"キー": "下"}, "完了")]),
+    "backspaces": (35, lambda i: [("vnc", {"op": "stroke", "sym": "BackSpace"}, json.dumps({"ack": True}))]),
+    "keys through a shell": (16, lambda i: [shell("ydotool key 108:1 108:0")]),
+    "keys with a sentence": (14, lambda i: [("ui", {"do": "Tab"}, "The action was carried out on the active window.")]),
+    "keys between typing": (8, lambda i: [*[("kbd", {"k": "Left"}, "")] * 7, ("kbd", {"k": name()}, "")]),
+    "two keys in turn": (12, lambda i: [("pad", {"b": "A"}, "1 frame"), ("pad", {"b": "B"}, "1 frame")]),
+    "volume": (12, lambda i: [("lauter", {"raum": "Küche"}, "in Ordnung")]),
+    "robot": (20, lambda i: [("jog", {"axis": "z", "mm": 1}, json.dumps({"accepted": True, "fault": None}))]),
+    "quick poll": (15, lambda i: [("estado", {"pedido": 31}, "en preparación", 0.2)]),
+    "quick poll in Russian": (22, lambda i: [("zadacha", {"id": "z4"}, "выполняется")]),
+    "quick poll of a flag": (
+        12,
+        lambda i: [("operation", {"name": "op/5"}, json.dumps({"name": "op/5", "done": False}))],
+    ),
+    "quick poll of a record": (
+        12,
         lambda i: [
-            ("hotkey", {"keys": "Tab"}, "ok"),
-            ("hotkey", {"keys": "Tab"}, "ok"),
-            ("enter", {"s": name()}, "ok"),
+            ("video", {"id": "v1"}, json.dumps({"id": "v1", "title": "Intro", "stage": "TRANSCODE", "url": None}))
         ],
     ),
-    "arrow keys": (30, lambda i: [("android", {"keycode": "DPAD_DOWN"}, "sent")]),
-    "remote control": (15, lambda i: [("tv_remote", {"button": "channel+"}, "ok")]),
-    "many edits to one file": (70, lambda i: [edit("lib/server/routes/accounts/profile.ex")]),
-    "probe after each fix": (9, lambda i: [edit("nginx.conf"), shell("curl -I localhost", "403 Forbidden")]),
-    "headers": (250, lambda i: [("insert_line", {"file": f"{name()}.kt", "line": 0, "text": "// MIT"}, "")]),
-    "quick poll": (20, lambda i: [("export_state", {"export": 9}, json.dumps({"phase": "QUEUED"}))]),
-    "quick poll without a cue": (10, lambda i: [("export_state", {"export": 9}, json.dumps({"ready": False}))]),
-    "poll with an age": (20, lambda i: [shell("kubectl get job seed", f"seed   0/1   {i * 3}s")]),
-    "accounts with an id": (40, lambda i: [("register_test_user", {}, json.dumps({"user": new_id()}))]),
-    "orders with a number": (40, lambda i: [("place_order", {"sku": "A1"}, f"Order {7000 + i} placed")]),
-    "keys with a secret": (20, lambda i: [("issue_key", {}, token(32))]),
-    "cards": (30, lambda i: [("deal_card", {}, pick("2|3|4|5|6|7|8|9|J|Q|K|A", "hearts|spades|clubs|diamonds"))]),
-    "translations": (200, lambda i: [("translate", {"text": name()}, name())]),
-    "format after each edit": (90, lambda i: [edit(f"{name()}.ts"), shell("prettier --check .", "All files tidy")]),
-    "checks of many hosts": (120, lambda i: [shell(f"nc -z {name()}.internal 22", "open")]),
+    "quick poll through a shell": (
+        11,
+        lambda i: [shell("squeue -h -j 5521", "5521 gpu train ana PD 0:00 1 (Priority)")],
+    ),
+    "quick poll with a clock": (
+        25,
+        lambda i: [shell("docker ps -f name=db", f"db   Up {2 * i + 1} seconds (unhealthy)")],
+    ),
+    "quick poll with a time": (20, lambda i: [("lease", {}, json.dumps({"held": True, "at": f"09:14:{2 * i:02}"}))]),
+    "quick poll of a lock": (10, lambda i: [shell("test -e /run/ready && echo oui || echo non", "non")]),
+    "creates with an id": (45, lambda i: [("nouveau_panier", {}, json.dumps({"panier": new_id()}))]),
+    "creates with a number": (35, lambda i: [("ticket_anlegen", {"art": "Test"}, f"Vorgang {880 + i} angelegt")]),
+    "creates with a short id": (30, lambda i: [("sandbox", {"image": "node"}, f"sbx_{token(10)}")]),
+    "dice": (40, lambda i: [("wuerfeln", {}, str(rng.randint(1, 6)))]),
+    "lookups with one answer": (90, lambda i: [("stock", {"sku": f"K{400 + i}"}, "disponible en magasin")]),
 }
 
 

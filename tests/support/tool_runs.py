@@ -50,6 +50,10 @@ def polls(results, seconds=None):
     return (("status", {"job": "j-7"}, result, seconds) for result in results)
 
 
+def reads(results):
+    return (("read", {"path": "lock.txt"}, result) for result in results)
+
+
 def _rounds(count=400):
     return range(1, count + 1)
 
@@ -181,8 +185,8 @@ LOOPS = {
     "failed edit": (_failed_edit, 5, 6),
     "edits that undo each other": (_undoing_edits, 9, 10),
     "duration": (lambda rng: polls(f"1 failed in {rng.uniform(0.3, 0.9):.2f}s" for _ in _rounds()), 8, 13),
-    "timestamp": (lambda rng: polls(f"[2031-03-04T10:{i // 60:02}:{i % 60:02}Z] locked" for i in _rounds()), 8, 13),
-    "unix time": (lambda rng: polls({"state": "locked", "at": 1_900_000_000 + 7 * i} for i in _rounds()), 8, 13),
+    "timestamp": (lambda rng: reads(f"[2031-03-04T10:{i // 60:02}:{i % 60:02}Z] locked" for i in _rounds()), 8, 13),
+    "unix time": (lambda rng: reads({"owner": "backup", "at": 1_900_000_000 + 7 * i} for i in _rounds()), 8, 13),
     "request counter": (lambda rng: polls(f"503 unavailable (request #{990 + i})" for i in _rounds()), 8, 13),
     "request id": (lambda rng: polls({"error": "busy", "request_id": f"req_Z{_hex(rng)}"} for _ in _rounds()), 8, 13),
     "screenshot": (lambda rng: polls(f"png {rng.randint(81000, 81999)} B sha1={_hex(rng)}" for _ in _rounds()), 25, 40),
@@ -190,6 +194,16 @@ LOOPS = {
     "unnamed counter": (lambda rng: polls(f"busy [{i}]" for i in _rounds()), 28, 110),
     "endless wait": (lambda rng: polls(itertools.repeat("running"), 300), 20, 102),
     "endless quick poll": (lambda rng: polls(itertools.repeat("pending")), 8, 102),
+    "endless poll without a cue": (lambda rng: polls(f"10:00:{i % 60:02} läuft" for i in _rounds()), 6, 33),
+    "endless key press without a cue": (lambda rng: itertools.repeat(("tecla", {"k": "Abajo"}, "hecho")), 6, 33),
+    "short answer to a query": (
+        lambda rng: itertools.repeat(("db", {"q": "names of users with no order"}, "Ann")),
+        4,
+        5,
+    ),
+    "short listing": (lambda rng: _shell([("ls", "src")] * 400), 4, 5),
+    "short answer with data": (lambda rng: itertools.repeat(("calc", {"sum": "2+2"}, "4")), 4, 5),
+    "same message": (lambda rng: itertools.repeat(("send", {"to": "ann", "text": "Hello"}, "ok")), 4, 5),
     "endless key press": (lambda rng: itertools.repeat(("press_key", {"key": "Down"}, "ok")), 8, 102),
     "scrolling screen": (_scrolling_screen, 10, 45),
     "past the end of a file": (lambda rng: (("read", {"start": 100 * i}, "") for i in _rounds()), 20, 202),
@@ -203,7 +217,7 @@ LOOPS = {
     "long cycle with durations": (_timed_cycle, 27, 52),
     "nonce of letters": (lambda rng: polls(f"<x-{_letters(rng)}> Error: no key" for _ in _rounds()), 12, 60),
     "latency in a field": (
-        lambda rng: polls({"up": False, "latency_ms": rng.randrange(900)} for _ in _rounds()),
+        lambda rng: reads({"route": "/cart", "latency_ms": rng.randrange(900)} for _ in _rounds()),
         8,
         13,
     ),
@@ -228,6 +242,14 @@ REPETITIVE = {
     "key presses": lambda rng: [("press_key", {"key": "Down"}, "ok")] * 90,
     "key presses by an action": lambda rng: [("computer", {"action": "key", "text": "Tab"}, "")] * 90,
     "key presses by a shell": lambda rng: _shell([("xdotool key Down", "")] * 90),
+    "key presses without a cue": lambda rng: [("android", {"keycode": "DPAD_DOWN"}, "sent")] * 30,
+    "key presses that are echoed": lambda rng: [("кнопка", {"имя": "F8"}, "Нажата F8")] * 30,
+    "moves of a cursor": lambda rng: [("move_cursor", {"dx": 1, "dy": 0}, "")] * 30,
+    "polls of a flag": lambda rng: [("get_export", {"id": 9}, {"ready": False, "rows": 120})] * 30,
+    "polls of a share": lambda rng: [("upload", {"id": 9}, "40%")] * 30,
+    "polls in German": lambda rng: [("check_build", {}, "läuft")] * 30,
+    "polls with an age": lambda rng: _shell(("kubectl get job seed", f"seed  0/1  {3 * i}s") for i in _rounds(30)),
+    "a log that falls silent": lambda rng: _shell(("cat ci.log", f"step 1\n{word(min(i, 2))}") for i in _rounds(30)),
     "moves in a game": lambda rng: [("move", {"to": "north"}, "You walk on.")] * 90,
     "steps in a debugger": lambda rng: (("gdb", {"command": "next"}, f"line {i % 3}") for i in _rounds(90)),
     "an empty inbox": lambda rng: [("check_inbox", {}, "Empty")] * 90,

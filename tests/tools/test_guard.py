@@ -11,7 +11,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spinguard import ToolConfig, ToolGuard
-from support.tool_runs import DOUBTFUL, HEALTHY, LOOPS, REPETITIVE, cycle, first_blocked, first_noted, polls, word
+from support.tool_runs import (
+    DOUBTFUL,
+    HEALTHY,
+    LOOPS,
+    REPETITIVE,
+    cycle,
+    first_blocked,
+    first_noted,
+    polls,
+    reads,
+    word,
+)
 
 PLAIN = ToolConfig.preset("pi-repetition-guard")
 
@@ -210,7 +221,7 @@ def test_own_limit_also_covers_noise():
 
 @pytest.mark.parametrize("padding", ["", "line\n" * 50_000])
 def test_noise_at_either_end_of_a_result_is_seen_but_so_is_a_change_in_its_middle(padding):
-    assert first_blocked(polls(f"attempt {i * 7}\n{padding}{padding}at 10:00:{i:02}" for i in range(20))) == 13
+    assert first_blocked(reads(f"attempt {i * 7}\n{padding}{padding}at 10:00:{i:02}" for i in range(20))) == 13
     assert first_blocked(polls(f"10:00:{i:02}\n{padding}{'x' * i}\n{padding}" for i in range(20))) is None
 
 

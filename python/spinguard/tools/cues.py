@@ -1,7 +1,7 @@
 """What the words of a call or a result say about it: that it acts, waits, reads, or failed.
 
-The cues are English, as tools' names and error messages nearly always are. Without one, a call that repeats
-exactly is taken for a stuck one, and a call with new arguments is taken for work.
+The cues are English, as tools' names and error messages nearly always are. `is_brief` goes by shape instead, so that
+a key press or a poll needs no cue to be given room.
 """
 
 from __future__ import annotations
@@ -10,8 +10,12 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
+from spinguard._core import CallMemory
+
 MAX_COMMAND = 200  # Characters of a call that can be a command. A longer one holds content, which gives no cue.
 MAX_MESSAGE = 300  # Characters of a result that can be a message, and at each end of a longer one.
+MAX_STATUS = 160  # Characters of a result that can be a mere status.
+MAX_TERSE = 4  # Words in the arguments of a call that names a thing, and does not spell out a query.
 
 
 class Purpose(Enum):
@@ -50,6 +54,13 @@ _COMMANDS = {
     ),
     Purpose.IDLE: re.compile(r"""[(":](?:echo|printf?|Write-Output|Write-Host)[ (][^>|&;]*$"""),
 }
+# Commands that read what is at rest, whose answer stays however short it is.
+_LOOKUP = re.compile(r'[(:]"?(?:ls|cat|pwd|head|grep|rg|find|git (?:status|diff|log|show)|(?i:select|show))[ ")]')
+# In "tool:result", the state of something: by its label, as a flag that is not yet set, or as a share.
+_STATE = re.compile(r'^check|(?i:stat(?:us|e)|phase|stage)"?[:=]|: ?(?i:false|null)\b|\d ?%|\b\d+/\d+\b')
+_KEY = re.compile(r'"\w+":')
+_TOKEN = re.compile(r"\w+(?:[-./:]\w+)*")
+_DATA = re.compile(r"[\d\n]|\w[./]\w|\w/|\[\]")
 _START = r'(?:[("]|&& |; |\| |\\n)(?:sudo )?'  # Of a command, in a call's JSON.
 _EDITS = {
     Purpose.WRITE: re.compile(
@@ -103,6 +114,33 @@ def purpose_of(name: str, call: str) -> Purpose | None:
 def edit_in(call: str) -> Purpose | None:
     """How a shell command changes files, if it does. Its start says so, even where a whole file follows."""
     return next((purpose for purpose, cue in _EDITS.items() if cue.search(call, 0, MAX_COMMAND)), None)
+
+
+def values_of(name: str, call: str) -> str:
+    """A call's arguments without their keys."""
+    return _KEY.sub(" ", call[len(name) :])
+
+
+def is_brief(name: str, call: str, result: str, purpose: Purpose | None, is_exact: bool) -> bool:
+    """Whether a result only acknowledges its call or gives a state, as that of a key press or a poll does.
+
+    Such a result is short. It is a status, a flag or a share, or else holds no data beside noise and the call's own
+    words: no number, path or second line. If this call has had it before, which `is_exact` says, the call must be terse
+    too, since a query that is spelled out has had its answer.
+    """
+    result = result.strip()
+    if len(result) > MAX_STATUS or len(call) > MAX_COMMAND or purpose is Purpose.IDLE or (result and result in call):
+        return False
+    words = _TOKEN.findall(values_of(name, call))
+    is_edit = purpose in (Purpose.WRITE, Purpose.CHANGE)  # Two words are then a place and its content.
+    if is_exact and sum(not word.isdigit() for word in words) > (1 if is_edit else MAX_TERSE):
+        return False
+    if _STATE.search(f"{name}:{result}"):
+        return True
+    if purpose is Purpose.READ or _LOOKUP.search(call):
+        return False
+    rest = CallMemory.without_noise(result.encode(errors="replace")).decode(errors="replace")
+    return not _DATA.search(_TOKEN.sub(lambda word: "" if word[0] in words else word[0], rest))
 
 
 class Outcome(Enum):

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spinguard.tools.canonical import MAX_COMPARED, digest_of
+from spinguard.tools.cues import values_of
 from spinguard.tools.grading import remember
 
 RELIEF = 4.0  # What a call that brings something new takes off the weight of those that did not.
 LAST_NOTE = 0.75  # The share of the allowance at which a note is given in any case.
 RECENT = 8  # Calls with which a new call is compared, to see whether it goes on with a stall.
 
-_KEY = re.compile(r'"\w+":')
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -78,8 +78,7 @@ class Stall:
 
 def _words_of(name: str, text: str) -> frozenset[int]:
     """Digests of the words in the values of a call's arguments."""
-    values = _KEY.sub(" ", text[len(name) : MAX_COMPARED])
-    return frozenset(map(digest_of, set(_WORD.findall(values))))
+    return frozenset(map(digest_of, set(_WORD.findall(values_of(name, text[:MAX_COMPARED])))))
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from spinguard._core import CallMemory
 from spinguard.tools.canonical import digest_of
-from spinguard.tools.cues import MAX_COMMAND, MAX_MESSAGE, Outcome, Purpose, edit_in, outcome_of, purpose_of
+from spinguard.tools.cues import MAX_COMMAND, MAX_MESSAGE, Outcome, Purpose, edit_in, is_brief, outcome_of, purpose_of
 from spinguard.tools.numbers import Movement, Numbers
 from spinguard.tools_config import ToolConfig
 
@@ -62,6 +62,7 @@ class Grade(Enum):
     SWEEP = "sweep", 0.375, "long_allowance", 2  # A new call with a known result.
     BATCH = "batch", 0.375, None, 0  # The same, where the result acknowledges a change.
     ACTION = "action", 1.0, "long_allowance", 1  # A repeat that may have an effect which its result does not show.
+    BRIEF = "brief", 1.0, "noisy_allowance", 3  # A repeat that has the shape of a key press or a poll, but no cue.
     POLL = "poll", 1.0, "long_allowance", 1
     SLOW = "slow", 0.3125, "long_allowance", 1  # A long wait, or a number that rises.
     TRICKLE = "trickle", 1.0, None, 0  # A few new lines among old ones.
@@ -98,17 +99,22 @@ class Grader:
         self._tallies: dict[int, int] = {}  # Of failures, of answers and of numbered files, by a digest of each.
         self._outcomes: dict[int, Outcome | None] = {}  # By a result's digest. Searching for the cues is slow.
         self._waited_at = self._changed_at = -AFTERMATH - 1
+        self._last_call = 0
+        self._live_call = 0  # The latest call that was made twice in a row, and brought news the second time.
 
     def grade(self, position: int, name: str, text: str, result: str, slow: bool) -> Graded | None:
         """Grade the call `text` to the tool `name`. None means that it brought something new."""
         facts, new_share, call, gist, outline = self._memory.read(
             text.encode(errors="surrogatepass"), result.encode(errors="surrogatepass")
         )
+        is_rerun, self._last_call = call == self._last_call, call
         movement = None
         if facts & KNOWN_OUTLINE and not facts & KNOWN_GIST:
             numbers = self._numbers.get(outline) or Numbers()
             remember(self._numbers, outline, numbers)
             movement = numbers.follow(result)
+        if is_rerun and (movement is Movement.PROGRESS if movement else new_share):
+            self._live_call = call
         resent = facts & KNOWN_CALL and len(text) > MAX_COMMAND
         if movement is Movement.PROGRESS or (movement is None and new_share >= SOME_LINES and not resent):
             if movement:
@@ -141,6 +147,10 @@ class Grader:
             grade = Grade.SLOW
         else:
             grade = self._grade_known_call(position, facts, result, purpose, outcome)
+            may_be_work = grade in (Grade.SECOND_LOOK, Grade.REPEAT) and outcome is not Outcome.FAILED
+            is_exact = bool(facts & KNOWN_PAIR)
+            if may_be_work and (call == self._live_call or is_brief(name, text, result, purpose, is_exact)):
+                grade = Grade.BRIEF
         if grade is None:
             return None
         failures = answers = 0

@@ -163,7 +163,7 @@ class ToolGuard:
         # A tool's own limit counts its identical calls, whatever they seem to be for.
         if not graded.exact or (grade in WAITS and (not limit or grade is Grade.SLOW)):
             self._cycle = None
-        elif limit or grade is not Grade.ACTION:
+        elif limit or grade not in (Grade.ACTION, Grade.BRIEF):
             self._cycle = self._cycle or Cycle()
             was_spent = self._cycle.is_spent(own)
             self._cycle.add(call)
