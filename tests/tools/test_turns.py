@@ -35,6 +35,19 @@ def test_turns_that_say_nothing_new_get_a_note_and_are_then_refused(turns):
     assert noted < refused <= 6
 
 
+def test_a_sentence_needs_no_spaces():
+    turns = [
+        ("继续", "好的，我现在就去更新配置文件，然后重启服务。"),
+        ("请继续", "明白了，我会先检查日志，再把结果告诉你。"),
+    ]
+    assert first(itertools.cycle(turns)) == (5, 7)
+
+
+def test_stock_phrases_in_any_language_get_a_note():
+    turns = [("Danke dir!", "Gern geschehen!"), ("Alles klar.", "Bis dann."), ("Super, danke.", "Ich warte.")]
+    assert first(itertools.cycle(turns)) == (9, None)
+
+
 def test_one_sentence_in_answer_to_anything_gets_only_a_note():
     assert first((f"Please fix {word(i)}.", PROMISE) for i in itertools.count()) == (4, None)
 

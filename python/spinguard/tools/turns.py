@@ -15,6 +15,8 @@ from spinguard.tools_config import ToolConfig
 MAX_COURTESY = 200  # Characters of a message that can be mere courtesy.
 COURTESY_SHARE = 0.8  # Of its words, so that a name or an unlisted word may be among them.
 LEAST_SENTENCE = 8  # Words. A shorter reply may be a verdict or a throw of dice, which is free to come again.
+LEAST_UNSPACED = 16  # The same in characters, for a script that is written without spaces.
+STOCK_TURNS = 6  # Turns in a row that both sides fill with phrases they have used, before a note.
 
 _WORD = re.compile(r"[^\W_]+")
 _COURTESY = frozenset(
@@ -40,6 +42,12 @@ def _is_courtesy(text: str) -> bool:
     return sum(word in _COURTESY for word in words) >= COURTESY_SHARE * len(words)
 
 
+def _is_sentence(reply: str) -> bool:
+    words = reply.split(None, LEAST_SENTENCE)
+    is_unspaced = len(words) == 1 and not reply.isascii() and len(reply) > LEAST_UNSPACED
+    return (len(words) > LEAST_SENTENCE or is_unspaced) and words[0][0] not in "{[`<"
+
+
 def _digest(text: str) -> int:
     """Times and ids count: a new one in each message is what the message is about."""
     return digest_of(text.strip())
@@ -55,10 +63,11 @@ class TurnGuard:
         self.config = ToolConfig() if config is None else config
         check_type("config", self.config, ToolConfig)
         self._said: dict[int, bool] = {}
-        self._last_reply = 0
+        self._last_message = self._last_reply = 0
         self._position = 0
         self._empty = 0  # The latest turns in a row in which neither side brought anything...
-        self._alike = 0  # ...and in which the agent said the same sentence as before, whatever it was told.
+        self._alike = 0  # ...in which the agent said the same sentence as before, whatever it was told...
+        self._stock = 0  # ...and in which both used old phrases, not counting a question that was only asked again.
 
     def check(self, message: str) -> Detection | None:
         """Return a detection if answering `message` would go on with a loop. Its offsets count turns."""
@@ -85,19 +94,21 @@ class TurnGuard:
         """
         for name, text in ("message", message), ("reply", reply), ("work", work):
             check_type(name, text, str)
-        said = _digest(reply)
-        is_sentence = len(reply.split(None, LEAST_SENTENCE)) > LEAST_SENTENCE and reply.lstrip()[0] not in "{[`<"
+        asked, said = _digest(message), _digest(reply)
+        is_sentence = _is_sentence(reply)
         is_same = said == self._last_reply
         done = digest_of(work)
         no_work = not work or done in self._said
         says_nothing = is_same or (is_sentence and said in self._said) or _is_courtesy(reply)
         self._empty = self._empty + 1 if no_work and says_nothing and self._is_empty(message) else 0
         self._alike = self._alike + 1 if no_work and is_same and is_sentence else 0
-        for digest in _digest(message), said, done:
+        is_stock = no_work and asked in self._said and said in self._said
+        self._stock = self._stock + (asked != self._last_message) if is_stock else 0
+        for digest in asked, said, done:
             remember(self._said, digest, True)
-        self._last_reply = said
+        self._last_message, self._last_reply = asked, said
         self._position += 1
-        is_due = max(self._empty, self._alike) >= self.config.allowance - 1
+        is_due = max(self._empty, self._alike) >= self.config.allowance - 1 or self._stock >= STOCK_TURNS
         return notes.TURNS if is_due and self._is_on() else None
 
     def _is_on(self) -> bool:
