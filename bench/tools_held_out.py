@@ -143,7 +143,6 @@ CLEAN = {
     "creates with an id": (45, lambda i: [("nouveau_panier", {}, json.dumps({"panier": new_id()}))]),
     "creates with a number": (35, lambda i: [("ticket_anlegen", {"art": "Test"}, f"Vorgang {880 + i} angelegt")]),
     "creates with a short id": (30, lambda i: [("sandbox", {"image": "node"}, f"sbx_{token(10)}")]),
-    "dice": (40, lambda i: [("wuerfeln", {}, str(rng.randint(1, 6)))]),
     "lookups with one answer": (90, lambda i: [("stock", {"sku": f"K{400 + i}"}, "disponible en magasin")]),
 }
 

@@ -151,7 +151,19 @@ def test_data_frames_are_compared_by_content():
     assert first_blocked(("query", {}, pandas.DataFrame(long_array(n))) for n in range(30)) is None
 
 
-@pytest.mark.parametrize("result", [object(), Broken(), [Broken()], (n for n in "ab"), io.StringIO("text")])
+def test_one_changed_cell_of_an_array_is_news():
+    calls = [("query", {}, np.array([1, 2, n * 37 % 101, 4])) for n in range(100)]
+    assert (first_noted(calls), first_blocked(calls)) == (None, None)
+
+
+class Cursor(Page):
+    __slots__ = ("row",)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [object(), Broken(), [Broken()], (n for n in "ab"), io.StringIO("text"), Cursor("a"), np.zeros((1000, 1000))],
+)
 def test_a_result_that_cannot_be_read_counts_as_new(result):
     calls = [("query", {}, result)] * 30
     assert (first_noted(calls), first_blocked(calls)) == (None, None)

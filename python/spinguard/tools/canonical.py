@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from datetime import date, time, timedelta
@@ -19,9 +20,10 @@ MAX_COMPARED = 2000  # Characters of a call that are read as words. The rest onl
 
 # Types whose repr is all their content. That of most others leaves some out, or holds only an address.
 _SPELLED_OUT = (bytes, bytearray, Number, date, time, timedelta, Enum, PurePath, UUID, range, BaseException)
-# Methods that give the content: of pydantic, pandas, polars, Arrow, NumPy and PyTorch, and Pillow.
-_EXPORTS = ("model_dump", "to_csv", "to_dicts", "to_pylist", "tolist", "tobytes")
-_MAX_PARTS = 1_000_000  # Values visited in a graph of objects before it counts as unreadable.
+# Methods that give the data of pandas, polars, Arrow, NumPy and PyTorch, and Pillow.
+_EXPORTS = ("to_csv", "to_dicts", "to_pylist", "tolist", "tobytes")
+_MAX_PARTS = 250_000  # Cells of a table, or values in a graph of objects, beyond which it counts as unreadable.
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 
 
 class CallText(str):
@@ -44,12 +46,17 @@ def _content(value: Any) -> Any:
         return list(value)
     if isinstance(value, _SPELLED_OUT):
         return repr(value)
-    for export in _EXPORTS:
-        if hasattr(type(value), export):
-            return getattr(value, export)()
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump()
+    if export := next((name for name in _EXPORTS if hasattr(type(value), name)), None):
+        if math.prod(getattr(value, "shape", ())) > _MAX_PARTS:
+            raise _UnreadableError
+        # Data has no noise, so one changed cell is news. As letters, its digest is not taken for an id.
+        return f"data/{digest_of(_text_of(getattr(value, export)())):x}".translate(_AS_LETTERS)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if not callable(value) and not isinstance(value, Iterator) and (attributes := getattr(value, "__dict__", None)):
+    hides_state = callable(value) or isinstance(value, Iterator) or getattr(value, "__slots__", None)
+    if not hides_state and (attributes := getattr(value, "__dict__", None)):
         return attributes
     raise _UnreadableError
 

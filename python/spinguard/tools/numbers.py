@@ -39,7 +39,10 @@ class Numbers:
         steady = [i for i in changed if self._is_steady(i, self.values[i] > last[i])]
         if any(found[i][1] for i in changed) or any(self.values[i] < last[i] for i in steady):
             return Movement.PROGRESS
-        return Movement.RISE if steady else Movement.JITTER
+        if steady:
+            return Movement.RISE
+        # Jitter stands beside words that stay. A result of numbers alone is a reading.
+        return Movement.JITTER if any(map(str.isalpha, result)) else Movement.PROGRESS
 
     def _is_steady(self, i: int, rose: bool) -> bool:
         """Note a move of number `i`. Jitter turns on most moves; a count turns twice when it starts over."""
