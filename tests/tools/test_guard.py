@@ -110,6 +110,13 @@ def test_a_reply_may_hold_a_large_batch_or_many_key_presses():
     assert ToolGuard().check_all([]) == []
 
 
+@pytest.mark.parametrize(
+    ("call", "allowed"), [(("taste", {"name": "Rechts"}), 8), (("uuid", {}), 8), (("bash", {"command": "ls"}), 4)]
+)
+def test_a_terse_call_that_may_act_gets_more_copies_in_a_reply(call, allowed):
+    assert ToolGuard().check_all([call] * 66).count(None) == allowed
+
+
 def test_check_all_knows_the_calls_before_the_reply():
     assert [bool(hit) for hit in after([("ls", {}, "a")] * 4).check_all([("pwd", {}), ("ls", {})])] == [False, True]
     assert [bool(hit) for hit in after([("ls", {})] * 2, PLAIN).check_all([("ls", {})] * 2)] == [False, True]

@@ -7,11 +7,12 @@ from collections import Counter
 from spinguard._core import Detection
 from spinguard._options import check_type
 from spinguard.tools.canonical import call_text, digest_of
-from spinguard.tools.cues import Purpose, purpose_of
+from spinguard.tools.cues import Purpose, may_act, purpose_of
 from spinguard.tools_config import ToolConfig
 
 SAMPLE = 200  # Characters of the call in a detection's `unit`.
 ACTION_ROOM = 8  # Times the allowance, for key presses, creates and the like, of which each copy has an effect.
+UNMARKED_ROOM = 2  # The same for a terse call that may be one of those, but has no cue.
 STREAM_ROOM = 4  # Times the allowance, before a whole reply is stopped and not only its duplicates blocked.
 LEAST_ROUNDS = 3  # Of a cycle in a stream. A second round may check the first.
 
@@ -24,7 +25,8 @@ def copies_allowed(name: str, text: str, config: ToolConfig) -> int:
         return config.count - 1
     purpose = purpose_of(name, text)
     has_effect = purpose is Purpose.ACT or (purpose is Purpose.WRITE and name.lower().startswith(("create", "add")))
-    return config.allowance * (ACTION_ROOM if has_effect else 1)
+    is_unmarked = purpose is None and may_act(name, text)
+    return config.allowance * (ACTION_ROOM if has_effect else UNMARKED_ROOM if is_unmarked else 1)
 
 
 class CallStream:

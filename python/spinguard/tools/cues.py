@@ -116,9 +116,14 @@ def edit_in(call: str) -> Purpose | None:
     return next((purpose for purpose, cue in _EDITS.items() if cue.search(call, 0, MAX_COMMAND)), None)
 
 
-def values_of(name: str, call: str) -> str:
-    """A call's arguments without their keys."""
-    return _KEY.sub(" ", call[len(name) :])
+def words_in(name: str, call: str) -> list[str]:
+    """The words, numbers and paths in the values of a call's arguments."""
+    return _TOKEN.findall(_KEY.sub(" ", call[len(name) :]))
+
+
+def may_act(name: str, call: str) -> bool:
+    """Whether a call without a cue has the shape of a key press or a create, before its result is known."""
+    return len(call) <= MAX_COMMAND and len(words_in(name, call)) <= MAX_TERSE and not _LOOKUP.search(call)
 
 
 def is_brief(name: str, call: str, result: str, purpose: Purpose | None, is_exact: bool) -> bool:
@@ -131,7 +136,7 @@ def is_brief(name: str, call: str, result: str, purpose: Purpose | None, is_exac
     result = result.strip()
     if len(result) > MAX_STATUS or len(call) > MAX_COMMAND or purpose is Purpose.IDLE or (result and result in call):
         return False
-    words = _TOKEN.findall(values_of(name, call))
+    words = words_in(name, call)
     is_edit = purpose in (Purpose.WRITE, Purpose.CHANGE)  # Two words are then a place and its content.
     if is_exact and sum(not word.isdigit() for word in words) > (1 if is_edit else MAX_TERSE):
         return False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spinguard.tools.canonical import MAX_COMPARED, digest_of
-from spinguard.tools.cues import values_of
+from spinguard.tools.cues import words_in
 from spinguard.tools.grading import remember
 
 RELIEF = 4.0  # What a call that brings something new takes off the weight of those that did not.
@@ -78,7 +78,7 @@ class Stall:
 
 def _words_of(name: str, text: str) -> frozenset[int]:
     """Digests of the words in the values of a call's arguments."""
-    return frozenset(map(digest_of, set(_WORD.findall(values_of(name, text[:MAX_COMPARED])))))
+    return frozenset(map(digest_of, set(_WORD.findall(" ".join(words_in(name, text[:MAX_COMPARED]))))))
 
 
 @dataclass(slots=True)
