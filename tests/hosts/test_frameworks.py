@@ -128,6 +128,17 @@ def test_a_broken_stream_that_the_caller_did_not_ask_for_is_sent_again(rig):
     assert rig.run(says(("answer", PROSE), then="die"), ANSWER).text == PROSE
 
 
+@pytest.mark.parametrize(("way", "endpoint"), [case for case in CASES if "stream" not in case[0]])
+def test_a_server_that_ignores_the_request_for_a_stream_is_asked_for_a_whole_reply(rig):
+    assert rig.run(says(("answer", PROSE), can_stream=False)).text == PROSE
+
+
+@pytest.mark.parametrize(("way", "endpoint"), [(way, CHAT) for way in WAYS if "stream" not in way])
+def test_a_call_that_was_cut_off_does_not_run(rig):
+    rig.run(says(("tool", ARGUMENTS), ("tool", ARGUMENTS[:-4])), ANSWER)
+    assert rig.calls == ["Hello"]
+
+
 @on_chat
 def test_a_bad_request_raises_the_frameworks_own_error(rig):
     def error(guarded):

@@ -64,10 +64,7 @@ class GuardedModel(Model):
                 revised = {**request, "input": call.messages, "model_settings": _revised(settings, call)}
                 positional = [revised.pop(name) for name in _ARGUMENTS[: len(arguments)]]
                 last, output = None, []
-                if not (wants_stream or call.prefers_stream):
-                    last = await self.wrapped.get_response(*positional, **revised)
-                    reply_id, output = last.response_id, last.output
-                else:
+                if wants_stream or call.prefers_stream:
                     async with aopened(self.wrapped.stream_response(*positional, **revised)) as events:
                         async for event in events:
                             if call.stops(event):
@@ -80,6 +77,9 @@ class GuardedModel(Model):
                                 last, reply_id = event, event.response.id
                                 continue
                             yield event
+                if not (wants_stream or output or call.is_stopped):  # Not streamed, or the server ignored the request.
+                    last = await self.wrapped.get_response(*positional, **revised)
+                    reply_id, output = last.response_id, last.output
                 call.judge(output)
         if last is None:
             raise ModelBehaviorError("The model's stream ended without a response")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Literal
 
 from .._extras import require
@@ -15,6 +15,7 @@ from ..settings import Settings
 require("pydantic_ai", "pydantic-ai")
 from pydantic_ai import ModelMessage, RetryModelRequest, RunContext  # noqa: E402
 from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
+from pydantic_ai.exceptions import ModelEmptyResponseError  # noqa: E402
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse  # noqa: E402
 from pydantic_ai.models.fallback import FallbackModel  # noqa: E402
 from pydantic_ai.models.wrapper import WrapperModel  # noqa: E402
@@ -66,17 +67,19 @@ class _GuardedModel(WrapperModel):
         call.prefers_stream &= _can_stream(self.wrapped)
         while call.is_open:
             with call:
-                request = _request(call, model_settings, model_request_parameters)
-                if call.prefers_stream:
-                    async with self.wrapped.request_stream(*request) as stream:
-                        async for event in stream:
-                            if call.stops(event):
-                                break
-                    response = stream.get()
-                else:
-                    response = await self.wrapped.request(*request)
+                response = await self._whole(call, _request(call, model_settings, model_request_parameters))
                 call.judge([response])
         return response
+
+    async def _whole(self, call: ModelCall, request: tuple[Any, Any, Any]) -> Any:
+        if call.prefers_stream:
+            with suppress(ModelEmptyResponseError):  # As from a server that ignores the request for a stream.
+                async with self.wrapped.request_stream(*request) as stream:
+                    async for event in stream:
+                        if call.stops(event):
+                            break
+                return stream.get()
+        return await self.wrapped.request(*request)
 
     @asynccontextmanager
     async def request_stream(

@@ -13,7 +13,7 @@ REFUSAL = answers(b'{"error": {"message": "refused", "type": "invalid_request_er
 _numbers = itertools.count()
 
 
-def says(*parts, tool="write", then="end"):
+def says(*parts, tool="write", then="end", can_stream=True):
     """A reply of `parts`, each a channel and its text. With `then` as "stall" or "die", a stream breaks off."""
 
     def script(exchange):
@@ -22,7 +22,7 @@ def says(*parts, tool="write", then="end"):
         if protocol.name == RESPONSES:
             details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
             stream[-1]["response"]["usage"] = {"input_tokens": 5, "output_tokens": 9, "total_tokens": 14, **details}
-        if not request.get("stream"):
+        if not (can_stream and request.get("stream")):
             transcript = protocol.transcript(protocols.Ask(), keep=True)
             for event in stream:
                 transcript.add(event)

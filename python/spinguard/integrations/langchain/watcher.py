@@ -8,6 +8,7 @@ there makes the SDK close its response.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.runnables import RunnableBinding
 from langchain_core.tracers.context import register_configure_hook
 
@@ -39,15 +41,33 @@ class _Watcher(BaseCallbackHandler):
         self._call = call
         self._response: Any = None
         """The HTTP response whose events a tapped client shows. Its chunks need no second reading."""
+        self._call_chunks: list[Any] = []
 
     def on_chat_model_start(self, *arguments: Any, **options: Any) -> None:
         if self._call.is_stopped:  # A retry or a fallback of LangChain's own has taken the stop for a failure.
             raise LoopStopped
-        self._response = None
+        self._response, self._call_chunks = None, []
         self._call.restart()
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **options: Any) -> None:
-        self.on_stream_event(getattr(chunk, "message", token))
+        message = getattr(chunk, "message", token)
+        if getattr(message, "tool_call_chunks", None):
+            self._call_chunks.append(message)
+        self.on_stream_event(message)
+
+    def on_llm_end(self, response: Any, **options: Any) -> None:
+        """Mark a call that was cut off as invalid, as in a whole reply. From a stream, LangChain would run it."""
+        chunks = self._call_chunks
+        for call in (chunks[0] + chunks[1:]).tool_call_chunks if chunks and self._call.prefers_stream else ():
+            try:
+                json.loads(call["args"] or "{}", strict=False)
+            except ValueError:
+                reply = response.generations[0][0].message
+                if valid := [each for each in reply.tool_calls if each["id"] == call["id"]]:
+                    reply.tool_calls.remove(valid[-1])
+                    reply.invalid_tool_calls.append(
+                        invalid_tool_call(name=call["name"], args=call["args"], id=call["id"])
+                    )
 
     def on_stream_event(self, event: Any, **options: Any) -> None:
         if self._response is None and self._call.stops(event):
@@ -101,6 +121,10 @@ def watched(model: Any, call: ModelCall) -> Iterator[Any]:
     token = _current.set(watcher)
     try:
         yield model
+    except ValueError as error:
+        if call.prefers_stream and "No generation" in str(error):
+            raise NotImplementedError("the server sent no stream") from error  # The call then asks for a whole reply.
+        raise
     finally:
         _current.reset(token)
 
