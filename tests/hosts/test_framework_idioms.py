@@ -100,9 +100,10 @@ class TestLangChain:
         first, second = (request.json() for request in upstream.requests)
         assert first["messages"] != second["messages"]
 
-    def test_a_model_with_streaming_off_is_judged_whole(self, upstream):
+    @pytest.mark.parametrize("options", [{"disable_streaming": True}, {"n": 2}])
+    def test_a_model_with_streaming_off_or_several_choices_is_judged_whole(self, upstream, options):
         upstream.play(loops(), ANSWER)
-        model = guard_model(frameworks.chat_model(task(upstream), disable_streaming=True))
+        model = guard_model(frameworks.chat_model(task(upstream), **options))
         assert (ChatPromptTemplate([("user", "Write {what}.")]) | model).invoke({"what": "notes"}).text == PROSE
         assert not any(request.json().get("stream") for request in upstream.requests)
 

@@ -130,7 +130,9 @@ def watched(model: Any, call: ModelCall) -> Iterator[Any]:
 
 
 def _can_stream(model: Any) -> bool:
-    """The stream of LangChain's fake models, which its users test with, lacks their tool calls."""
+    """A stream mixes several choices into one. That of LangChain's fake models, used in tests, lacks their calls."""
     model = model.bound if isinstance(model, RunnableBinding) else model
     is_fake = any(kind.__module__.endswith(".fake_chat_models") for kind in type(model).__mro__)
+    if getattr(model, "n", None) not in (None, 1):
+        return False
     return not isinstance(model, BaseChatModel) or (streams_alike(model, "_generate", "_stream") and not is_fake)
