@@ -100,21 +100,18 @@ class Grader:
         self._outcomes: dict[int, Outcome | None] = {}  # By a result's digest. Searching for the cues is slow.
         self._waited_at = self._changed_at = -AFTERMATH - 1
         self._last_call = 0
-        self._live_call = 0  # The latest call that was made twice in a row, and brought news the second time.
+        self._live_call = 0  # The latest call whose result changed with no other call in between, as a log's does.
 
     def grade(self, position: int, name: str, text: str, result: str, slow: bool) -> Graded | None:
         """Grade the call `text` to the tool `name`. None means that it brought something new."""
         facts, new_share, call, gist, outline = self._memory.read(
             text.encode(errors="surrogatepass"), result.encode(errors="surrogatepass")
         )
-        is_rerun, self._last_call = call == self._last_call, call
-        movement = None
-        if facts & KNOWN_OUTLINE and not facts & KNOWN_GIST:
-            numbers = self._numbers.get(outline) or Numbers()
-            remember(self._numbers, outline, numbers)
-            movement = numbers.follow(result)
-        if is_rerun and (movement is Movement.PROGRESS if movement else new_share):
+        only_numbers_differ = facts & KNOWN_OUTLINE and not facts & KNOWN_GIST
+        movement = self._follow_numbers(outline, result) if only_numbers_differ else None
+        if call == self._last_call and (movement is Movement.PROGRESS if movement else new_share):
             self._live_call = call
+        self._last_call = call
         resent = facts & KNOWN_CALL and len(text) > MAX_COMMAND
         if movement is Movement.PROGRESS or (movement is None and new_share >= SOME_LINES and not resent):
             if movement:
@@ -161,6 +158,11 @@ class Grader:
             if facts & KNOWN_CALL and (outcome is Outcome.FAILED or not (outcome or purpose or movement)):
                 answers = 1 + self._tally(outline or call ^ gist)
         return Graded(grade, call, bool(facts & KNOWN_PAIR), failures, answers)
+
+    def _follow_numbers(self, outline: int, result: str) -> Movement:
+        numbers = self._numbers.get(outline) or Numbers()
+        remember(self._numbers, outline, numbers)
+        return numbers.follow(result)
 
     def _tally(self, key: int) -> int:
         """Count one more of `key`, and return how many that makes."""
