@@ -43,8 +43,8 @@ class Advice:
     """What to do with a request.
 
     Attributes:
-        action: "note" adds `message` to the result of `call_id`, or after the last message if that is None.
-            "steer" adds it as the user's. "end" answers the client with it, and asks the model nothing.
+        action: "note" adds `message` to the result of `call_id`. Without an id it joins the last result, or the user's
+            message if that is last. "steer" adds it as the user's. "end" answers the client with it, and asks nothing.
         detection: The loop. A note has none.
     """
 
