@@ -61,6 +61,7 @@ HISTORIES = {
     "Results of 20 KB": (lambda: reads(20_000), 3),
     "Writes of 10 KB": (lambda: [("write", {"path": f"m{i}.py", "text": lines(i, 240)}, "ok") for i in range(90)], 3),
     "Results of 2 KB, then a loop": (lambda: reads(2000) + [("ls", {}, "a b")] * 6, 3),
+    "Results of 2 KB, then 30 key presses": (lambda: reads(2000) + [("taste", {"name": "Rechts"}, "gedrückt")] * 30, 3),
     "One call throughout": (lambda: [("read", read(0), lines(0, 50))] * 450, 3),
     "Results of 2 KB, then 150 empty ones": (lambda: reads(2000) + [("read", read(-i), "") for i in range(150)], None),
 }
