@@ -6,7 +6,7 @@
 
 namespace spinguard {
 
-// Whether a sentence or a line begins at `place`, the blanks before it included. So do the text and its end.
+// Whether a sentence or a line begins at `place`, the blanks before it included. So does the text.
 bool is_sentence_break(Symbols text, Offset place);
 // Whether `place` lies inside neither a word nor a character with its marks.
 bool is_word_break(Symbols text, Offset place);

@@ -18,7 +18,7 @@ from spinguard.cli.scan.files import STDIN, SUFFIXES, files_under, suffix_of
 from spinguard.cli.scan.findings import Job, Write
 from spinguard.cli.scan.output import open_output
 from spinguard.cli.scan.reading import FORMATS, Reader
-from spinguard.cli.scan.report import Place, Report
+from spinguard.cli.scan.report import Place, Reporter
 from spinguard.cli.scan.scanner import Scanner
 from spinguard.cli.scan.workers import cores
 
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("a file is written from one input: name one file, not several or a folder")
     write: Write = "filtered" if args.write_filtered else "cleaned" if target else None
     job = Job(settings_from(args).config, Fields(args.field or (), args.prompt_field or ()), write)
-    report = Report(as_json=args.json)
+    report = Reporter(as_json=args.json)
     paths = list(_expand(named, report))
     with (
         open_output(target, named[0], args.overwrite) if target else nullcontext() as output,
@@ -80,7 +80,7 @@ def _jobs(value: str) -> int:
     return int(value)
 
 
-def _expand(paths: Iterable[str], report: Report) -> Iterator[tuple[str, bool]]:
+def _expand(paths: Iterable[str], report: Reporter) -> Iterator[tuple[str, bool]]:
     """Yield each file, and whether it was named rather than found in a folder."""
     for path in paths:
         if path == STDIN or not os.path.isdir(path):
@@ -99,7 +99,7 @@ def _expand(paths: Iterable[str], report: Report) -> Iterator[tuple[str, bool]]:
 
 
 @contextmanager
-def _progress_bar(paths: list[str], report: Report) -> Iterator[Callable[[int], object]]:
+def _progress_bar(paths: list[str], report: Reporter) -> Iterator[Callable[[int], object]]:
     """Give a function that counts bytes read, and shows them if there is a terminal."""
     if not sys.stderr.isatty():
         yield lambda _size: None

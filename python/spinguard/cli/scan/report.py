@@ -40,7 +40,7 @@ class Written(NamedTuple):
     left_out: int
 
 
-class Report:
+class Reporter:
     """Prints each loop and error as it comes, and keeps only the totals."""
 
     def __init__(self, *, as_json: bool) -> None:
@@ -87,7 +87,7 @@ class Report:
         if self._repeats < _MOST_REPEATS:
             self._print(f"{place}: error: {message}", sys.stderr)
         elif self._repeats == _MOST_REPEATS:
-            self._print(f"{place}: error: the same again; more of it are only counted", sys.stderr)
+            self._print(f"{place}: error: the same again; further ones are only counted", sys.stderr)
 
     def finish(self, written: Written | None) -> None:
         """Print the summary."""

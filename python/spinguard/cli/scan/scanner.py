@@ -12,7 +12,7 @@ from spinguard.cli.scan.files import FORMAT_OF_SUFFIX, STDIN, FileError, suffix_
 from spinguard.cli.scan.findings import Findings, Loop, Problem, judge_all
 from spinguard.cli.scan.output import Output
 from spinguard.cli.scan.reading import NoFieldError, Opened, Reader
-from spinguard.cli.scan.report import Place, Report, Written
+from spinguard.cli.scan.report import Place, Reporter, Written
 from spinguard.cli.scan.rows import Batch, grouped
 from spinguard.cli.scan.workers import map_in_order
 
@@ -46,7 +46,7 @@ class _File:
 class Scanner:
     """Scans files. With an `output`, there is one, and it is written again."""
 
-    def __init__(self, reader: Reader, report: Report, output: Output | None) -> None:
+    def __init__(self, reader: Reader, report: Reporter, output: Output | None) -> None:
         self._reader, self._report, self._output = reader, report, output
         self.written: Written | None = None
 
