@@ -46,6 +46,17 @@ def test_a_text_that_is_cut_off_in_its_loop_runs_to_the_end(tail):
     assert report.cleaned == PLAN + STEP
 
 
+@pytest.mark.parametrize("config", [Config(), Config(sensitivity="high"), Config(variation_span=600)])
+@pytest.mark.parametrize("shape", LOOPS)
+def test_a_text_that_ends_near_a_guards_stop_gets_the_guards_verdict(shape, config):
+    text = take(LOOPS[shape](Writer()), 12_000)
+    hit = StreamGuard(config).feed(text)
+    for length in [hit.end + step for step in (-300, -1, 0, 1, 300)] if hit else [len(text)]:
+        guard = StreamGuard(config)
+        guard.feed(text[:length])
+        assert detect(text[:length], config) == guard.finish()
+
+
 def test_every_loop_is_found():
     writer = Writer()
     between, last = "\n" + writer.prose(2000) + "\n", "\n" + writer.prose(500)
