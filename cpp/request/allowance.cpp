@@ -15,6 +15,7 @@ namespace {
 
 // In symbols. No message is longer, and sums of such lengths do not overflow.
 constexpr double kLongestAllowance = 1e15;
+constexpr double kMostOfList = 0.75;
 // A prompt is digested after so many readings, if it has more symbols than a digest keeps.
 constexpr Offset kWholeReadings = 16;
 // What a digest keeps of the prompt's start, of its end, and of the orders between them, in symbols.
@@ -101,11 +102,12 @@ Allowance Request::allowance_for(const Repetition& repetition, Alphabet alphabet
     // A prompt that shows or lists many records is about them, and the numbers in them are no counts.
     const double many = Repetition::kManyRecords * std::max(repetition.item, 1.0);
     const double guessed = std::max(shown_length, listed) >= many ? 0 : counts.guessed_length();
+    const bool is_sample = std::max(shown_length, wording.records() * repetition.item) >= kMostOfList * listed;
     const auto bounded = [](double length) { return static_cast<Offset>(std::min(length, kLongestAllowance)); };
     return {.shown = bounded(shown_length * counts.copies()),
             .named = bounded(std::max({listed * counts.copies(), counts.length(), guessed})),
             .is_copy = shown.is_copy(),
-            .is_listed = listed >= many,
+            .is_listed = listed >= many && !is_sample,
             .is_ordered = counts.ends_with_order()};
 }
 

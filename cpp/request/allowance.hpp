@@ -14,7 +14,7 @@ struct Allowance {
     Offset named;
     // Whether the output is varied text that the prompt has too, as when a file is written back.
     bool is_copy;
-    // Whether a long list is what the request is about.
+    // Whether a long list is what the request is about, and is not a sample of the output to go on from.
     bool is_listed;
     // Whether the request ends by ordering so many records, and leaves no room for more.
     bool is_ordered;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <iterator>
 #include <limits>
 #include <numeric>
@@ -168,7 +167,6 @@ bool Appeal::passes_review(Detection& review, const Detector& detector, const Vo
 
 // Whether numbered records have gone far past the count that the prompt orders, or labels past the list that it holds.
 bool Appeal::outruns_request(Detection& review, const Repetition& repetition, const Vocabulary* vocabulary) {
-    constexpr double kMostNumbers = 2.5;  // In a label: its own, and a score.
     constexpr double kMargin = 1.3;
     const Counter* counter = repetition.numbering(origin_);
     if (counter == nullptr) {  // Ids need not start at 1, and then the records are counted from here.
@@ -177,12 +175,12 @@ bool Appeal::outruns_request(Detection& review, const Repetition& repetition, co
         origin_ = rising == repetition.counters.end() ? origin_ : Origin{review.end, rising->value};
         return false;
     }
-    const auto numbers = std::count_if(repetition.terms.begin(), repetition.terms.end(), std::mem_fn(&Term::is_number));
-    const bool is_label = repetition.words <= Repetition::kLabelWords &&
-                          static_cast<double>(numbers) * counter->spacing <= kMostNumbers * kReview;
     const Allowance allowance = request_.allowance_for(repetition, Alphabet::text, vocabulary);
     const double items = static_cast<double>(std::max(allowance.shown, allowance.named)) / repetition.item;
-    if (items < Repetition::kManyRecords || !(allowance.is_ordered || (allowance.is_listed && is_label))) {
+    const bool labels_list = allowance.is_listed && repetition.is_label(*counter);
+    // In nested records, the counter may number their parts.
+    const bool fills_order = allowance.is_ordered && repetition.numbers_each_line(*counter);
+    if (items < Repetition::kManyRecords || !(labels_list || fills_order)) {
         records_due_ = std::numeric_limits<Offset>::max();
         return false;
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bitset>
 #include <cmath>
+#include <functional>
 #include <iterator>
 #include <limits>
 #include <numeric>
@@ -262,6 +263,18 @@ const Counter* Repetition::numbering(Origin origin) const {
         return counter.step == 1 && share <= kTolerance && share * kTolerance >= 1;
     });
     return found == counters.end() ? nullptr : &*found;
+}
+
+bool Repetition::is_label(const Counter& counter) const {
+    constexpr double kMostNumbers = 2.5;
+    const auto numbers = std::count_if(terms.begin(), terms.end(), std::mem_fn(&Term::is_number));
+    return words <= kLabelWords &&
+           static_cast<double>(numbers) * counter.spacing <= kMostNumbers * static_cast<double>(text.size());
+}
+
+bool Repetition::numbers_each_line(const Counter& counter) const {
+    const double steps = static_cast<double>(text.size()) / counter.spacing;
+    return std::abs(static_cast<double>(std::count(text.begin(), text.end(), '\n')) - steps) <= 2;
 }
 
 }  // namespace spinguard

@@ -53,6 +53,9 @@ struct Repetition {
     [[nodiscard]] bool opens_the_answer() const;
     // The counter that has numbered the records one by one since about `origin`, or null.
     [[nodiscard]] const Counter* numbering(Origin origin) const;
+    // Whether each step of the counter has a few words, and at most a score beside it.
+    [[nodiscard]] bool is_label(const Counter& counter) const;
+    [[nodiscard]] bool numbers_each_line(const Counter& counter) const;
     // Whether a record is a value or a row of data, and not a sentence.
     [[nodiscard]] bool is_data() const { return words == 0 || is_structured; }
     // Whether a record is data, or an answer is nothing but labels, names or commands.

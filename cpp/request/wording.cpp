@@ -40,6 +40,7 @@ bool Wording::read(std::span<const Term> line) {
             found += phrases_.add_to_prompt(phrase_hash(line, i)) || alone ? 1 : 0;
         }
     }
+    found_ += found;
     return found > 0 && found >= std::min(words_ / 2, kEnoughWords);
 }
 

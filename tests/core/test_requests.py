@@ -1,4 +1,5 @@
 import gc
+import json
 import random
 import sys
 import weakref
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from spinguard import Config, GuardPool, StreamGuard, Vocabulary, detect, faults
-from support.asked import CASES, CODE, DOUBT, GATE, LOG, UNRELATED, VARIED
+from support.asked import CASES, CODE, DOUBT, GATE, LOG, UNRELATED, VARIED, pick
 from support.reference import cut
 from support.shapes import Writer
 
@@ -123,6 +124,22 @@ def test_varied_records_are_stopped_only_once_they_outrun_the_request(name):
 def test_a_count_that_leaves_room_for_more_stops_nothing(prompt):
     text = VARIED["test data"].overrun()
     assert detect(text, prompt=prompt) == detect(text)
+
+
+@pytest.mark.parametrize("prompt", ["Make many more like these:\n", "Jatka taulukkoa 2500 asti:\n"])
+def test_a_list_that_is_a_sample_sets_no_limit(prompt):
+    rows = [f"{number},{pick(['red', 'green', 'blue', 'black', 'white'], number)}\n" for number in range(1, 2501)]
+    text = "".join(rows[60:])
+    assert detect(text, prompt=prompt + "".join(rows[:60])) == detect(text)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_numbered_parts_of_records_are_not_counted_as_records(indent):
+    parts = [
+        {"line": n, "part": pick(["nut", "bolt", "nail"], n), "cents": pick(range(9999), n)} for n in range(1, 451)
+    ]
+    text = json.dumps([{"order": 1000 + n, "lines": parts[n : n + 3]} for n in range(0, 450, 3)], indent=indent)
+    assert detect(text, prompt="Generate 150 records of sample orders as JSON.") == detect(text)
 
 
 def test_a_prompt_is_read_a_bounded_number_of_times():
