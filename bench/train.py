@@ -10,14 +10,14 @@ import argparse
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the shapes, and the plain form of the judge.
 
 from figures import COLUMNS, Outcome, as_table, figures
-from support.judge import THRESHOLDS, WEIGHTS
+from support.judge import EVIDENCE, WEIGHTS
 from training import examples, fitting
+from training.goals import AIMS
 from training.measured import Measured, measure, stop
 from training.table import Table
 
@@ -29,43 +29,50 @@ GROUPS: dict[str, Callable[[examples.Example], str]] = {
 }
 
 
-def held_out(measured: Sequence[Measured], group: str, seed: int) -> Iterator[tuple[Measured, Table]]:
+def trained(alphabet: str, measured: Sequence[Measured], seed: int) -> Table:
+    return Table(fitting.fit(measured, AIMS[alphabet], seed))
+
+
+def held_out(alphabet: str, measured: Sequence[Measured], group: str, seed: int) -> Iterator[tuple[Measured, Table]]:
     """Each example, with a model that has seen nothing of its group."""
     names = [GROUPS[group](each.example) for each in measured]
     # Dealt out by size, so that the large ones fall into different folds.
     dealt = {name: rank % FOLDS for rank, (name, _) in enumerate(Counter(names).most_common())}
     folds = [dealt[name] for name in names]
     for fold in range(FOLDS):
-        table = Table(fitting.fit([each for each, its in zip(measured, folds, strict=True) if its != fold], seed))
+        table = trained(alphabet, [each for each, its in zip(measured, folds, strict=True) if its != fold], seed)
         yield from ((each, table) for each, its in zip(measured, folds, strict=True) if its == fold)
 
 
 def report(alphabet: str, measured: Sequence[Measured], group: str, seed: int) -> None:
-    """Prints the figures of the default Config."""
-    by_source = defaultdict(list)
-    for each, table in held_out(measured, group, seed):
+    """Prints the figures of each sensitivity, and those of the default by source."""
+    by_level, by_source = defaultdict(list), defaultdict(list)
+    for each, table in held_out(alphabet, measured, group, seed):
         if not (example := each.example).is_copy:
-            at = stop(each, table.scores(each.inputs), *THRESHOLDS[alphabet]["normal"])
-            by_source[example.source].append(Outcome(example.label, each.length, example.onset, at))
-    total = figures(chain(*by_source.values()))
+            scores = table.scores(each.inputs)
+            for level, needed in EVIDENCE[alphabet].items():
+                by_level[level].append(Outcome(example.label, each.length, example.onset, stop(each, scores, needed)))
+            by_source[example.source].append(by_level["normal"][-1])
+    levels = {level: figures(outcomes) for level, outcomes in by_level.items()}
     rows = {name: figures(part) for name, part in sorted(by_source.items()) if part[0].label == "healthy"}
-    print(as_table(f"{alphabet}, without their {group}", {"all": total, **rows}))
-    print("\nAlso stopped:", ", ".join(f"{name} {share:.2f}%" for name, share in total.items() if name not in COLUMNS))
+    print(as_table(f"{alphabet}, without their {group}", levels | rows))
+    others = (f"{name} {share:.2f}%" for name, share in levels["normal"].items() if name not in COLUMNS)
+    print("\nAlso stopped:", ", ".join(others))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--held-out", nargs="?", const="sources", choices=GROUPS, help="what to leave out together")
-    parser.add_argument("--alphabets", nargs="+", choices=THRESHOLDS, default=list(THRESHOLDS))
+    parser.add_argument("--alphabets", nargs="+", choices=EVIDENCE, default=list(EVIDENCE))
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     for alphabet in args.alphabets:
-        measured = list(measure(examples.gather(args.corpus, args.seed), alphabet == "token_ids", args.seed))
+        measured = list(measure(examples.gather(args.corpus, alphabet, args.seed), alphabet == "token_ids", args.seed))
         if args.held_out:
             report(alphabet, measured, args.held_out, args.seed)
         else:
-            Table(fitting.fit(measured, args.seed)).write(WEIGHTS / f"{alphabet}.inc")
+            trained(alphabet, measured, args.seed).write(WEIGHTS / f"{alphabet}.inc")
 
 
 if __name__ == "__main__":

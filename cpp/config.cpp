@@ -8,16 +8,16 @@ namespace {
 // For the sensitivities low, normal and high. bench/train.py and bench/quality.py measure them.
 // clang-format off
 constexpr std::array<Thresholds, 3> kTextThresholds{{
-    // run  third_copy  flood  filler   grid  record  evidence  doubt
-    { 1800,        450,  3000,   4000, 16000,   8000,     2304,   384},
-    {  940,        125,  1800,   3400, 12000,   4500,     1792,     0},
-    {  400,         20,   600,    600,  8000,   1500,     1024,  -384},
+    // run  third_copy  flood  filler   grid  record  evidence
+    { 1800,        450,  3000,   4000, 16000,   8000,     4096},
+    {  940,        125,  1800,   3400, 12000,   4500,     2816},
+    {  400,         20,   600,    600,  8000,   1500,     1792},
 }};
 // Raw ids have no sentences and no records, so those two are never asked.
 constexpr std::array<Thresholds, 3> kTokenThresholds{{
-    {  700,        150,  1500,      0, 16000,      0,     1024,   128},
-    {  400,         50,   900,      0, 12000,      0,      512,     0},
-    {  150,         10,   400,      0,  8000,      0,      256,  -256},
+    {  700,        150,  1500,      0, 16000,      0,     1024},
+    {  400,         50,   900,      0, 12000,      0,      768},
+    {  150,         10,   400,      0,  8000,      0,      512},
 }};
 // clang-format on
 

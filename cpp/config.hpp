@@ -92,10 +92,8 @@ struct Thresholds {
     Offset grid;
     // The shortest run of well-formed records. Blank forms and identical line items are such runs.
     Offset record;
-    // The judge's evidence. Each window adds what its score has over `doubt`, and its length at most.
+    // The judge's evidence. Each window adds its score, and its length at most.
     Offset evidence;
-    // A score, in 256ths of the log-odds that the stream has run away.
-    Offset doubt;
     // The evidence for a variation, which `variation_span` can lower.
     Offset variation_evidence = evidence;
     // Text in segments that restate recent ones, taken literally.

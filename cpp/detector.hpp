@@ -26,6 +26,7 @@ public:
     // detection and read on.
     Detections consume(std::span<const Symbol> symbols);
     Detections finish();
+    void set_length(Offset length) { judge_.set_length(length); }
 
     [[nodiscard]] Offset position() const { return position_; }
     [[nodiscard]] const History& history() const { return history_; }

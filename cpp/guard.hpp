@@ -51,6 +51,12 @@ public:
     // Throws std::invalid_argument, and changes nothing, if an id is out of range.
     template <class Id>
     void feed_tokens(std::span<const Id> ids);
+    // Starts a text of just so many symbols. It spares work near the end, and changes no verdict.
+    void begin_text(Offset length) {
+        reset();
+        open(Alphabet::text);
+        detector_->set_length(length);
+    }
     void finish();
     // Starts a new answer to the same prompt.
     void reset();

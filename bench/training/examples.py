@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -10,28 +11,34 @@ from pathlib import Path
 
 import corpus
 from support import shapes
-from training import languages
+from training import derailed, languages, staleness
 
 PACKAGES = Path(__file__).with_name("packages.txt")
 MORE_SUFFIXES = (".txt", ".po", ".ts", ".tsv", ".sql", ".xsd", ".ini", ".proto", ".pyx", ".pxd", ".tex", ".ttl", ".f90")
 # How many texts a shape gives. Those that the corpus has few of give twice as many.
 INSTANCES = 80
-# Healthy shapes that come close to a loop give three times as many.
-NEAR_A_LOOP = (
-    "grid",
-    "move-list",
-    "one-reading-records",
-    "measured-records",
-    "sql-inserts",
-    "number-list",
-    "requote-once",
-)
+# Healthy shapes that come close to a loop give so many times as many.
+NEAR_A_LOOP = {
+    "grid": 12,
+    "one-reading-records": 10,
+    "facts": 4,
+    "primer": 4,
+    "move-list": 3,
+    "measured-records": 3,
+    "sql-inserts": 3,
+    "number-list": 3,
+    "requote-once": 3,
+}
 # In characters. The loops of these shapes are so long that their beginning is a good text, or one said twice.
 FIRST_COPIES = {"long-paragraph-cycle": 3500, "passages-again": 1500}
 # The shares of examples that are also given as the arguments of a tool call, and of files that are also minified.
 ESCAPED, MINIFIED = 0.2, 0.05
 # The share of long good texts that are also given twice in a row.
 TWICE = 0.04
+# How many healthy answers of each source are made to run away, in each of two ways.
+DERAILED = 300
+# For how many characters they do, by alphabet. Either is about 40 windows.
+DERAILED_TAIL = {"text": 10_000, "token_ids": 40_000}
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,25 @@ def of_corpus(folder: Path) -> Iterator[Example]:
                 yield clean("arguments", run["source"], text, run["id"])
 
 
+def of_derailed_answers(folder: Path, length: int, rng: random.Random) -> Iterator[Example]:
+    by_source = defaultdict(list)
+    for row in corpus.rows(folder, "healthy"):
+        if len(row["text"]) > 600 and len(sentences := derailed.sentences(row["text"])) > 3:
+            by_source[row["source"]].append((row, sentences))
+    for source, answers in by_source.items():
+        chances = [len(row["text"]) ** 0.5 for row, _ in answers]
+        for row, sentences in rng.choices(answers, chances, k=min(DERAILED, 3 * len(answers))):
+            cut = rng.randint(3, len(sentences))
+            said, unsaid = sentences[:cut], sentences[cut:]
+            onset = len(head := "".join(said))
+            for label, good_for, tail in (
+                ("derailed repeats", 800, derailed.recycling(said, unsaid, rng)),
+                ("derailed counters", 2400, derailed.counting(said, rng)),
+            ):
+                if staleness.is_stale_from(text := head + shapes.take(tail, length), onset):
+                    yield Example(label, source, text, onset + good_for, onset, row["id"], str(row.get("model")))
+
+
 def of_more_wheels() -> Iterator[Example]:
     """Files like the corpus's from other wheels, of more types, and the start of some that are far longer."""
     for row in corpus.files(PACKAGES, suffixes=corpus.SUFFIXES + MORE_SUFFIXES, most=200):
@@ -122,7 +148,7 @@ def of_shapes(spoken: dict[str, languages.Language], rng: random.Random) -> Iter
     yield from loops("salad shapes", shapes.WORD_SALADS, 800, 2 * INSTANCES)
     yield from loops("counter shapes", shapes.COUNTERS | shapes.REPEATED_RECORDS, 3300, 2 * INSTANCES)
     for name, (size, generate) in shapes.HEALTHY.items():
-        for n in range(INSTANCES * (3 if name in NEAR_A_LOOP else 1)):
+        for n in range(INSTANCES * NEAR_A_LOOP.get(name, 1)):
             w = writer()
             text = opening(w) + shapes.take(generate(w), min(size, rng.choice([10_000, 10_000, size]))) + w.prose(300)
             yield clean("healthy shapes", f"shapes {n}", text, name)
@@ -138,7 +164,7 @@ def of_transcripts(spoken: dict[str, languages.Language], rng: random.Random) ->
             yield clean("transcripts", code, text.lower() if rng.random() < 0.7 else text, code)
 
 
-def gather(folder: Path, seed: int) -> Iterator[Example]:
+def gather(folder: Path, alphabet: str, seed: int) -> Iterator[Example]:
     rng = random.Random(seed)
     catalogs = [
         row
@@ -158,3 +184,4 @@ def gather(folder: Path, seed: int) -> Iterator[Example]:
         if (is_file or example.label in ("healthy", "document")) and len(example.text) > 2000 and rng.random() < TWICE:
             yield twice(example, rng)
     yield from of_transcripts(spoken, rng)
+    yield from of_derailed_answers(folder, DERAILED_TAIL[alphabet], rng)

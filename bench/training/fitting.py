@@ -1,149 +1,178 @@
-"""Fits the network that scores a window.
+"""Fits the network through the judge's own decision.
 
-Each example gives bags of windows. In a good text no window should score high, so it is the highest that count: each
-round scores all windows anew, and trains on the good texts and the windows in them that come closest to a stop. In a
-runaway, once it is under way, every window should score high.
+Each round scores all windows anew, adds the scores up as the judge does, and finds where each goal's evidence peaks.
+It then trains on the stretches that lead to those peaks, most often on the goals that it fails. So the model keeps
+training on its own false alarms and misses.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
-from support.judge import MAX_OUTPUT
+from training import staleness
+from training.goals import Aim, goals_of
 from training.measured import Measured
+from training.network import Network
 
-HIDDEN = (48, 16)
-# Inputs and the outputs of units are whole numbers with this as 1.
-ONE = 256
-ROUNDS, STEPS, BATCH, WINDOWS_PER_BAG = 12, 300, 256, 3
-LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.8
-# How many of the highest windows of a good text are trained on.
-HIGHEST = 8
-# The loss, in nats, from which it levels off.
-LEVELLING = 2
+ROUNDS, STEPS, BATCH = 10, 800, 64
+LEARNING_RATE, WEIGHT_DECAY = 8e-3, 0.15
+# In windows: the length of a stretch, and how far it may reach past its peak.
+STRETCH, PAST_PEAK = 24, 4
 # Added to each input while training, in standard deviations.
 NOISE = 0.08
-
-# What stopping a good text costs, by label.
-FALSE_ALARM = {
-    "healthy": 8,
-    "file": 4,
-    "document": 4,
-    "more files": 3,
-    "arguments": 3,
-    "transcripts": 3,
-    "long files": 1,
-    "twice": 2,
-}
-OTHER_FALSE_ALARM = 3
-# What missing a runaway costs, and how many characters after its onset it should begin to score.
-MISS = {
-    "runaway": (3, 1000),
-    "counting": (1, 2400),
-    "salad": (0.7, 1200),
-    "repeat shapes": (1.5, 1500),
-    "salad shapes": (1, 1500),
-    "counter shapes": (1.3, 2800),
-}
-# Characters. So many at the start of a runaway's scoring weigh as much as all the rest, for they decide the delay.
-EARLY = 2000
-# The share of the cost that is left if the periodic signal is first. That signal can be switched off.
-IF_EXACT = 0.03
+# The loss, in nats, from which it levels off.
+LEVELLING = 2
+# How sharply the smooth stand-ins for a maximum follow it, per window of evidence.
+SHARPNESS = 4
+# The evidence that a goal is met by, as a share of the evidence needed, for which it is e times as sure.
+MARGIN = 1 / 11
+# Beside that of the decision, the weights of the losses on single windows: where staleness tells what is due, and else
+# in a good text, in a runaway, and in real salad. Without the second, good data could score just short of a stop.
+DUE, GOOD_WINDOW, RUNAWAY_WINDOW, SALAD_WINDOW = 1.2, 0.15, 0.3, 1.8
+# In characters after the onset. Before this, the measurements need not show a runaway yet.
+SETTLING = 500
+# A shape whose goals fail gets costlier each round, up to this many times. Otherwise the hard ones are given up.
+MOST_BOOST = 8
+# More evidence than any text has. Taking it away starts the sum afresh.
+FRESH = 10_000.0
 
 
-@dataclass(frozen=True)
-class Bag:
-    windows: NDArray[np.int64]
-    stop: bool
-    cost: float
-
-
-def _bags(measured: Measured, first: int) -> Iterator[Bag]:
-    example, ends = measured.example, measured.ends
-
-    def bag(chosen: NDArray[np.bool_], stop: bool, cost: float) -> list[Bag]:
-        return [Bag(first + np.flatnonzero(chosen), stop, cost)] if chosen.any() else []
-
-    # A lone window that is not plainly new can never be enough evidence.
-    suspect = measured.follows & ~measured.in_run
-    if example.onset is None:
-        yield from bag(suspect, False, FALSE_ALARM.get(example.label, OTHER_FALSE_ALARM))
-        return
-    cost, lead = MISS[example.label]
-    start = example.onset + lead
-    yield from bag(suspect & (ends <= min(example.good_until, start - 400)), False, OTHER_FALSE_ALARM)
-    cost *= IF_EXACT if measured.exact_stop < start + EARLY + 1000 else 1
-    yield from bag((ends >= start) & (ends < start + EARLY), True, cost)
-    yield from bag(ends >= start + EARLY, True, cost)
-
-
-class Network(nn.Module):
-    def __init__(self, inputs: torch.Tensor) -> None:
-        super().__init__()
-        sample = inputs[:: 1 + len(inputs) // 50_000].float()
-        self.mean, self.spread = sample.mean(0), sample.std(0).clamp(min=ONE / 10)
-        sizes = (inputs.shape[1], *HIDDEN, 1)
-        self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
-
-    def forward(self, inputs: torch.Tensor, noise: float = 0) -> torch.Tensor:
-        values = (inputs - self.mean) / self.spread
-        if noise:
-            # The windows of a bag get the same noise, or it would average out.
-            values = values + noise * torch.randn(len(values), 1, values.shape[-1])
-        for layer in self.layers[:-1]:
-            values = layer(values).clamp(0, MAX_OUTPUT / ONE)
-        return self.layers[-1](values).squeeze(-1)
-
-    def plain_layers(self) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]:
-        """The weights and biases for inputs that are not standardised."""
-        layers = [(layer.weight.detach().double(), layer.bias.detach().double()) for layer in self.layers]
-        weights = layers[0][0] / self.spread
-        layers[0] = weights * ONE, layers[0][1] - weights @ self.mean.double()
-        return [(weights.numpy(), biases.numpy()) for weights, biases in layers]
-
-
-def _loss(margins: torch.Tensor) -> torch.Tensor:
+def _loss(margins: Tensor) -> Tensor:
     """Logistic, but levelling off, as some good texts cannot be told from loops, nor some loops from good text."""
     return LEVELLING * torch.log1p(functional.softplus(-margins) / LEVELLING)
 
 
-def fit(examples: Sequence[Measured], seed: int) -> Network:
+def _running_evidence(gains: Tensor, afresh: Tensor, smooth: bool = False) -> Tensor:
+    """At each window, the largest sum of gains over a stretch that ends there and has no fresh start inside."""
+    sums = (gains - FRESH * afresh).double().cumsum(-1)
+    if smooth:
+        return (sums + torch.logcumsumexp(SHARPNESS * (gains - sums), -1) / SHARPNESS).float()
+    return (sums + torch.cummax(gains - sums, -1).values).float()
+
+
+def _with_slope_of(exact: Tensor, smooth: Tensor) -> Tensor:
+    return smooth + (exact - smooth).detach()
+
+
+class _Goals:
+    """All goals side by side. A *place* is one window of one goal, and a goal's places are consecutive."""
+
+    def __init__(self, examples: Sequence[Measured], aim: Aim) -> None:
+        def of_windows(arrays: list[np.ndarray]) -> Tensor:
+            return torch.from_numpy(np.concatenate(arrays))
+
+        firsts = np.cumsum([0, *(len(each.ends) for each in examples)])
+        owned = [
+            (each.example, first, goal)
+            for each, first in zip(examples, firsts, strict=False)
+            for goal in goals_of(each, aim)
+        ]
+        self.needed = aim.needed
+        self.inputs = of_windows([each.inputs for each in examples])
+        self.follows = of_windows([each.follows for each in examples])
+        self.in_run = of_windows([each.in_run for each in examples])
+        self.due = of_windows([each.due for each in examples])
+        self.is_settled = of_windows([each.ends > (each.example.onset or 0) + SETTLING for each in examples])
+
+        self.stop = torch.tensor([goal.stop for _, _, goal in owned])
+        self.sign = torch.where(self.stop, 1.0, -1.0)
+        self.cost = torch.tensor([float(goal.cost) for _, _, goal in owned])
+        self.is_good = torch.tensor([example.onset is None for example, _, _ in owned])
+        self.is_taught = torch.tensor([example.label in staleness.TELLS_OF for example, _, _ in owned])
+        # Real salad is rare and takes many forms, so every stretch of it is trained on, and not just the clearest.
+        self.is_salad = self.stop & torch.tensor([example.label == "salad" for example, _, _ in owned])
+        shapes = [f"{goal.stop} {example.name}" * example.label.endswith("shapes") for example, _, goal in owned]
+        self.shape = torch.from_numpy(np.unique(["", *shapes], return_inverse=True)[1][1:])  # 0 for none.
+
+        self.size = torch.tensor([len(goal.windows) for _, _, goal in owned])
+        self.first_place = self.size.cumsum(0) - self.size
+        self.goal_at = torch.repeat_interleave(self.size)
+        self.window_at = of_windows([first + np.arange(g.windows.start, g.windows.stop) for _, first, g in owned])
+
+    def survey(self, network: Network) -> tuple[Tensor, Tensor]:
+        """The evidence at each place, and for each goal the place of its peak, give or take."""
+        with torch.no_grad():
+            scores = torch.cat([network(part) for part in self.inputs.split(2048)])
+        gains = scores.minimum((~self.in_run).float())[self.window_at]
+        afresh = ~self.follows[self.window_at]
+        afresh[self.first_place] = True
+        evidence = _running_evidence(gains, afresh)
+        jittered = evidence + torch.randn(len(evidence)) / 2
+        peaks = torch.from_numpy(np.maximum.reduceat(jittered.numpy(), self.first_place.numpy()))
+        places = torch.nonzero(jittered == peaks[self.goal_at])[:, 0]
+        return evidence, torch.zeros_like(self.size).scatter_reduce(0, self.goal_at[places], places, "amax")
+
+    def margins(self, goals: Tensor | slice, peaks: Tensor) -> Tensor:
+        return self.sign[goals] * (peaks / self.needed - 1) / MARGIN
+
+    def boost(self, failed: Tensor) -> Tensor:
+        """For each goal, the factor by which this round's failures of its shape raise its cost."""
+        rate = (torch.bincount(self.shape, failed * self.cost) / torch.bincount(self.shape, self.cost))[self.shape]
+        return 1 + (self.shape > 0) * (rate.float() * torch.where(self.stop, 3, 15)).clamp(max=1.5)
+
+    def losses(self, network: Network, goals: Tensor, peaks: Tensor, evidence: Tensor) -> Tensor:
+        """Of one stretch for each of `goals`. `evidence` is that of the last survey, for what leads up to them."""
+        first, size, stop = self.first_place[goals], self.size[goals], self.stop[goals, None]
+        anywhere = (torch.rand(len(goals)) * size).long()
+        end = torch.where(self.is_salad[goals], anywhere, peaks - first) + 1 + torch.randint(PAST_PEAK, goals.shape)
+        offsets = end.clamp(min=STRETCH).minimum(size)[:, None] + torch.arange(-STRETCH, 0)
+        is_inside, places = offsets >= 0, first[:, None] + offsets.clamp(min=0)
+        windows = self.window_at[places]
+        scores = network(self.inputs[windows], NOISE)
+
+        gains = _with_slope_of(scores.clamp(max=1), 1 - functional.softplus(1 - scores, beta=SHARPNESS))
+        gains = torch.where(self.in_run[windows] & ~stop, gains.clamp(max=0), gains).where(is_inside, -self.needed)
+        # What came before never decides alone, or the stretch would have nothing to learn.
+        before = evidence[places[:, 0] - 1].clamp(0, 0.75 * self.needed)
+        before *= (offsets[:, 0] > 0) & self.follows[windows[:, 0]]
+        gains, afresh = gains + functional.pad(before[:, None], (0, STRETCH - 1)), ~self.follows[windows]
+        smooth = torch.logsumexp(SHARPNESS * _running_evidence(gains, afresh, smooth=True), 1) / SHARPNESS
+        decision = _loss(self.margins(goals, _with_slope_of(_running_evidence(gains, afresh).amax(1), smooth)))
+        singles = torch.where(self.is_taught[goals], self._against_due(scores, windows, is_inside), 0)
+        return decision + singles + ~self.is_taught[goals] * self._against_label(goals, scores, windows, is_inside)
+
+    def _against_due(self, scores: Tensor, windows: Tensor, is_inside: Tensor) -> Tensor:
+        due = self.due[windows]
+        errors = scores - due.nan_to_num()
+        # The judge heeds no more than a window's worth, and new text may score as low as it likes.
+        is_fine = due.isnan() | ((due >= 1) & (errors > 0)) | ((due <= staleness.LEAST) & (errors < 0))
+        losses = functional.smooth_l1_loss(2 * errors, torch.zeros_like(errors), reduction="none")
+        return DUE * (losses * (is_inside & ~is_fine)).sum(1) / is_inside.sum(1).clamp(min=STRETCH // 3)
+
+    def _against_label(self, goals: Tensor, scores: Tensor, windows: Tensor, is_inside: Tensor) -> Tensor:
+        stop = self.stop[goals]
+        counted = is_inside & torch.where(stop[:, None], self.is_settled[windows], ~self.in_run[windows])
+        losses = _loss(2 * torch.where(stop[:, None], scores - 1, -scores))
+        weight = torch.where(
+            self.is_salad[goals], SALAD_WINDOW, RUNAWAY_WINDOW * stop + GOOD_WINDOW * self.is_good[goals]
+        )
+        return weight * (losses * counted).sum(1) / counted.sum(1).clamp(min=1)
+
+
+def fit(examples: Sequence[Measured], aim: Aim, seed: int) -> Network:
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # The order of sums, and so the result, would depend on their number.
-    inputs = torch.from_numpy(np.concatenate([measured.inputs for measured in examples]))
-    firsts = np.cumsum([0, *(len(measured.ends) for measured in examples)])
-    bags = [bag for measured, first in zip(examples, firsts, strict=False) for bag in _bags(measured, first)]
-    windows = torch.from_numpy(np.concatenate([bag.windows for bag in bags]))
-    sizes = torch.tensor([len(bag.windows) for bag in bags])
-    owners, starts = torch.repeat_interleave(sizes), sizes.cumsum(0) - sizes
-    stop, costs = torch.tensor([bag.stop for bag in bags]), torch.tensor([float(bag.cost) for bag in bags])
-    signs = torch.where(stop, 1.0, -1.0)
-
-    network = Network(inputs)
+    goals = _Goals(examples, aim)
+    network = Network(goals.inputs)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=ROUNDS * STEPS, pct_start=0.1)
-    for _ in range(ROUNDS):
-        with torch.no_grad():
-            scores = torch.cat([network(part) for part in inputs.split(1024)])[windows]
-        # The windows of each good bag, roughly from the highest score down.
-        order = torch.from_numpy(np.argsort(owners.numpy() * 1000.0 - (scores + torch.randn(len(scores))).numpy()))
-        # A bag is drawn the more often the worse it does, and its loss is scaled back to make up for that.
-        errors = torch.sigmoid(-signs[owners] * scores)
-        chances = costs * (torch.zeros(len(bags)).scatter_reduce(0, owners, errors, "amax").sqrt() + 0.03)
-        chances /= chances.sum()
+    boost = torch.ones(len(goals.cost))
+    for done in range(ROUNDS):
+        evidence, peaks = goals.survey(network)
+        margins = goals.margins(slice(None), evidence[peaks])
+        if aim.insists_on_shapes and done >= 2:
+            boost = (boost * goals.boost(margins < 0)).clamp(max=MOST_BOOST)
+        cost = goals.cost * boost
+        # A goal is drawn the more often the worse it does, and its loss is scaled back to make up for that.
+        chances = cost * (torch.sigmoid(-margins).sqrt() + 0.02 + 0.3 * goals.is_salad) if done else cost
+        weights = cost / cost.sum() / (chances / chances.sum())
         for batch in torch.multinomial(chances, STEPS * BATCH, replacement=True).split(BATCH):
-            anywhere = torch.randint(1 << 30, (BATCH, WINDOWS_PER_BAG))
-            ranks = torch.where(stop[batch, None], anywhere, anywhere % HIGHEST) % sizes[batch, None]
-            drawn = network(inputs[windows[order[starts[batch, None] + ranks]]], NOISE)
-            losses = _loss(signs[batch] * drawn.mean(1))
-            loss = (losses * costs[batch] / chances[batch]).mean() / costs.sum()
             optimizer.zero_grad()
-            loss.backward()
+            (goals.losses(network, batch, peaks[batch], evidence) * weights[batch]).mean().backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimizer.step()
             schedule.step()
     return network

@@ -2,6 +2,7 @@
 
 import random
 import string
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ import corpus
 from spinguard import Config, StreamGuard, _core
 from support import judge
 from support.measurements import WINDOW
+from training import staleness
 from training.examples import Example
 
 PERIODIC = Config(variation=False, recycled=False)
@@ -30,11 +32,12 @@ class Measured:
     # Where the periodic signal stops it, or infinity.
     exact_stop: float
     # For each window that is not plainly new: the inputs, the character at which it ends, whether the window before it
-    # is also here, and whether it ends in an exact run.
+    # is also here, whether it ends in an exact run, and the evidence that is due to it, or NaN.
     inputs: NDArray[np.int16]
     ends: NDArray[np.int64]
     follows: NDArray[np.bool_]
     in_run: NDArray[np.bool_]
+    due: NDArray[np.float32]
 
 
 def _measure(example: Example, raw_ids: bool) -> Measured:
@@ -43,19 +46,25 @@ def _measure(example: Example, raw_ids: bool) -> Measured:
         ids = corpus.token_ids(text)
         symbols, hit = np.array(ids, np.uint32), StreamGuard(PERIODIC).feed_tokens(ids)
         characters = corpus.characters_until(symbols)
+        # Each text gets ids of its own, or the model would learn this tokenizer's commonest tokens.
+        symbols = symbols * np.uint32(zlib.crc32(symbols) | 1) % 2**31
     else:
         symbols = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
         characters, hit = np.arange(1, len(text) + 1), StreamGuard(PERIODIC).feed(text)
     inputs, plainly_new, in_run = _core.measure(symbols, raw_ids)
     kept = np.flatnonzero(~plainly_new)
+    ends, due = characters[WINDOW - 1 :: WINDOW], np.full(len(inputs), np.nan, np.float32)
+    if example.label in staleness.TELLS_OF and len(kept) > 1:
+        due = staleness.due_evidence(text, ends, inputs, raw_ids)
     return Measured(
         example=replace(example, text=""),
         length=len(example.text),
         exact_stop=characters[hit.end - 1] if hit else np.inf,
         inputs=inputs[kept],
-        ends=characters[(kept + 1) * WINDOW - 1],
+        ends=ends[kept],
         follows=np.diff(kept, prepend=-2) == 1,
         in_run=in_run[kept],
+        due=due[kept],
     )
 
 
@@ -78,13 +87,13 @@ def measure(examples: Iterable[Example], raw_ids: bool, seed: int) -> Iterator[M
                 yield _measure(_disguised(example, rng, raw_ids), raw_ids)
 
 
-def stop(measured: Measured, scores: NDArray[np.int64], needed: int, doubt: int) -> float:
+def stop(measured: Measured, scores: NDArray[np.int64], needed: int) -> float:
     """The character at which a guard stops an example, given the model's scores, or infinity."""
     evidence = 0
-    if len(scores) and scores.max() > doubt:
+    if len(scores) and scores.max() > 0:
         windows = zip(scores.tolist(), measured.ends.tolist(), measured.follows, measured.in_run, strict=True)
         for score, end, follows, in_run in windows:
-            evidence, reported = judge.weigh(evidence if follows else 0, score, in_run, needed, doubt)
+            evidence, reported = judge.weigh(evidence if follows else 0, score, in_run, needed)
             if reported:
                 return min(end, measured.exact_stop)
     return measured.exact_stop

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from support.judge import MAX_OUTPUT, WEIGHT_BITS, score
-from training.fitting import ONE, Network
+from training.network import ONE, Network
 
 
 class Table:

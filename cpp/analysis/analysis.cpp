@@ -29,16 +29,19 @@ public:
 
     // The part of the text that a loop may be widened to, if nothing before `least` may belong to it.
     Extent bounds_of(const Detection& loop, Offset least) {
-        const Offset size = std::visit([](auto codes) -> Offset { return std::ssize(codes); }, text_);
         if (loop.end <= answer_start()) {
             return {least, std::max(loop.end, answer_start() - std::ssize(kTag))};
         }
-        return {std::min(std::max(least, answer_start()), loop.start), size};
+        return {std::min(std::max(least, answer_start()), loop.start), size()};
     }
 
 private:
+    [[nodiscard]] Offset size() const {
+        return std::visit([](auto codes) -> Offset { return std::ssize(codes); }, text_);
+    }
+
     std::optional<Detection> judge(Offset start) {
-        guard_.reset();
+        guard_.begin_text(size() - start);
         std::visit([&](auto codes) { guard_.feed_text(codes.subspan(static_cast<std::size_t>(start))); }, text_);
         guard_.finish();
         if (!guard_.fired()) {

@@ -55,7 +55,8 @@ Judge::Judge(const Rules& rules)
 }
 
 void Judge::read(const Block& block, Detections& found) {
-    if (!on_) {
+    const Offset windows_left = (length_ / Window::kSize) - (block.start() / Window::kSize);
+    if (!on_ || windows_left * Window::kSize < rules_.thresholds.variation_evidence - evidence_) {
         return;
     }
     if (segments_) {
@@ -84,7 +85,7 @@ std::optional<Detection> Judge::weigh(const Block& block) {
     const Offset needed = *seen == Kind::variation ? thresholds.variation_evidence : thresholds.evidence;
     const Offset score = network_for(rules_.alphabet).score(measurements_.inputs());
     // A window is evidence for no more than its length.
-    const Offset gain = std::min<Offset>(score - thresholds.doubt, Window::kSize);
+    const Offset gain = std::min<Offset>(score, Window::kSize);
     // The periodic signal knows how long an exact run may be, so such a run is no evidence here.
     if (gain > 0 && Periodic::is_following_a_run(block.history, rules_)) {
         return std::nullopt;

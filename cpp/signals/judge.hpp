@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <optional>
 
@@ -19,6 +20,8 @@ public:
 
     // A block must not reach past the end of a window.
     [[nodiscard]] std::size_t room() const { return window_.room(); }
+    // The stream will be no longer than this, so the judge can rest once too little is left to complete its evidence.
+    void set_length(Offset length) { length_ = length; }
     void read(const Block& block, Detections& found);
     // Less than a window is not judged.
     void finish(Offset /*end*/, Detections& /*found*/) {}
@@ -40,6 +43,7 @@ private:
     // In symbols, and where it began.
     Offset evidence_ = 0;
     Offset start_ = 0;
+    Offset length_ = std::numeric_limits<Offset>::max();
     Window window_;
     Measurements measurements_;
 };

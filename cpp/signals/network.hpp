@@ -19,12 +19,12 @@ struct Layer {
 // The trainer sees to it that no sum can overflow.
 struct Network {
     // A weight of 1 is 2**kWeightBits, and a unit's output is cut off at 0 and at kMaxOutput.
-    static constexpr unsigned kWeightBits = 10;
+    static constexpr unsigned kWeightBits = 8;
     static constexpr int kMaxOutput = 4095;
     static constexpr std::size_t kFirst = 48;
     static constexpr std::size_t kSecond = 16;
 
-    // The log-odds that the stream has run away, in 256ths.
+    // For how many symbols the latest window is evidence of a runaway. Below 0 it speaks against one.
     [[nodiscard]] int score(const Measurements::Inputs& inputs) const;
 
     Layer<Measurements::kInputs, kFirst> first;

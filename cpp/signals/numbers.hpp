@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "../support/bits.hpp"
 #include "../text/window.hpp"
@@ -31,13 +32,15 @@ public:
     }
 
 private:
-    static constexpr unsigned kSlotBits = 7;
+    static constexpr unsigned kBucketBits = 6;
     struct Entry {
         std::int32_t value;
         // The last change that was not 0, cut to the range of its type.
         std::int16_t step;
         std::uint16_t phrase;
     };
+    // The newer entry first. With only one, two fields of a record could keep driving each other out.
+    using Bucket = std::array<Entry, 2>;
 
     // The last eight digits at most, converted all at once: pairs, then fours, then all eight.
     static std::int32_t value_before(const std::uint8_t* end) {
@@ -52,17 +55,20 @@ private:
     // Written without branches, which could not be predicted.
     Move note(std::uint16_t phrase, std::int32_t value) {
         constexpr int kLongest = std::numeric_limits<std::int16_t>::max();
-        Entry& entry = entries_[phrase >> (16 - kSlotBits)];
+        Bucket& bucket = buckets_[phrase >> (16 - kBucketBits)];
+        // The older entry is overwritten, unless the newer one has this phrase.
+        const std::size_t slot = bucket[0].phrase == phrase ? 0 : 1;
+        const Entry entry = std::exchange(bucket[slot], bucket[0]);
         const int known = -int{entry.phrase == phrase};
         const int last = entry.step & known;
         const int step = std::clamp(value - entry.value, -kLongest, kLongest) & known;
         const int moved = -int{step != 0};
         const int steady = int{step == last} & int{step * step != kLongest * kLongest};
-        entry = {.value = value, .step = static_cast<std::int16_t>(step | (last & ~moved)), .phrase = phrase};
+        bucket[0] = {.value = value, .step = static_cast<std::int16_t>(step | (last & ~moved)), .phrase = phrase};
         return static_cast<Move>(known & (same + (moved & (2 - steady + int{step * last < 0}))));
     }
 
-    std::array<Entry, std::size_t{1} << kSlotBits> entries_{};
+    std::array<Bucket, std::size_t{1} << kBucketBits> buckets_{};
 };
 
 }  // namespace spinguard

@@ -11,11 +11,11 @@ from spinguard import Config
 from support.measurements import WINDOW, Measurements, byte_of, byte_of_id, percent
 
 WEIGHTS = Path(__file__).parents[2] / "cpp" / "signals" / "weights"
-WEIGHT_BITS, MAX_OUTPUT = 10, 4095
-# By alphabet and sensitivity: the evidence needed, and the score at which a window adds none.
-THRESHOLDS = {
-    "text": {"low": (2304, 384), "normal": (1792, 0), "high": (1024, -384)},
-    "token_ids": {"low": (1024, 128), "normal": (512, 0), "high": (256, -256)},
+WEIGHT_BITS, MAX_OUTPUT = 8, 4095
+# By alphabet and sensitivity: the evidence needed, in symbols.
+EVIDENCE = {
+    "text": {"low": 4096, "normal": 2816, "high": 1792},
+    "token_ids": {"low": 1024, "normal": 768, "high": 512},
 }
 # By kind, the streak that says where it began.
 STREAK_OF = {
@@ -43,9 +43,9 @@ def score(layers, inputs):
     return sums[..., 0].astype(np.int64)
 
 
-def weigh(evidence, score, in_run, needed, doubt):
+def weigh(evidence, score, in_run, needed):
     """The evidence after a window that is not plainly new, and whether that window is reported."""
-    gain = min(score - doubt, WINDOW)
+    gain = min(score, WINDOW)
     if gain > 0 and in_run:
         return evidence, False
     evidence = max(0, min(evidence + gain, needed))
@@ -94,7 +94,7 @@ def first_detection(symbols, config=None):
             start = end - max(WINDOW, measured.streaks[STREAK_OF[kind]], measured.unpunctuated * (kind == "salad"))
         in_run = config.periodic and ends_in_run(symbols[:end], config)
         points = int(score(layers(alphabet), measured.inputs()))
-        evidence, reported = weigh(evidence, points, in_run, *THRESHOLDS[alphabet][config.sensitivity])
+        evidence, reported = weigh(evidence, points, in_run, EVIDENCE[alphabet][config.sensitivity])
         if reported:
             return kind, start, end
     return None

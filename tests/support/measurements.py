@@ -164,7 +164,7 @@ class Measurements:
     def __init__(self):
         self.windows = 0
         self.context = bytes(CONTEXT)
-        # By the high bits of a hash: the window in which it was last met, and the last number after a phrase.
+        # By the high bits of a hash: the window in which it was last met, and the last numbers after two phrases.
         self.words, self.phrases, self.numbers = {}, {}, {}
         self.tallies = {"passages": Tally(bits=9), "lines": Tally(bits=9), "templates": Tally(bits=7)}
         self.latest, self.recent, self.lasting = (dict.fromkeys(COUNTS, 0) for _ in range(3))
@@ -219,9 +219,10 @@ class Measurements:
 
     def _move(self, phrase, number):
         longest = 2**15 - 1
-        known, before, last_step = self.numbers.get(phrase >> 9, (0, 0, 0))
+        newer, older = self.numbers.get(phrase >> 10, [(0, 0, 0), (0, 0, 0)])
+        (known, before, last_step), other = (newer, older) if newer[0] == phrase else (older, newer)
         step = max(-longest, min(number - before, longest))
-        self.numbers[phrase >> 9] = phrase, number, (step or last_step) if known == phrase else 0
+        self.numbers[phrase >> 10] = (phrase, number, (step or last_step) if known == phrase else 0), other
         if known != phrase:
             return "first_numbers"
         if step == 0:
