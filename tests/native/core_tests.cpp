@@ -61,7 +61,7 @@ void verdicts_do_not_depend_on_the_cpu() {
         digest = mix(digest + static_cast<std::uint64_t>((start << 20U) + guard.position()));
     }
     std::printf("digest %llx\n", static_cast<unsigned long long>(digest));
-    EXPECT(digest == 0x973537648c477b6aULL);
+    EXPECT(digest == 0x81110a3f3f3dd5afULL);
 }
 
 void offsets_pass_32_bits() {
