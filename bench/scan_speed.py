@@ -23,9 +23,12 @@ with {"gz": gzip.open, "xz": lzma.open}.get(path[-2:], open)(path, "rt", encodin
 def cost(command):
     """Return the seconds on the clock, the CPU seconds, and the peak memory of the largest process in MiB."""
     began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    errors = process.stderr.read().decode()
     _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 1)
+    # Status 1 stands for loops, but also for a crash.
+    if os.waitstatus_to_exitcode(status) not in (0, 1) or "Traceback" in errors:
+        sys.exit(errors)
     return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
