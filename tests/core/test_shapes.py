@@ -12,7 +12,7 @@ RUNAWAYS = LOOPS | WORD_SALADS
 # In characters after the onset: the usual delay of each shape, and the longest of any instance.
 USUAL_DELAY, LONGEST_DELAY = 5000, 12_000
 # Of the 15 instances of these shapes, the judge misses so many. docs/model.md names them among its weak points.
-MISSED = {"stutter": 1, "inflections": 1, "timestamped-line": 1}
+MISSED = {"stutter": 1, "inflections": 1}
 # Up to 3,500 characters, this one is only a text said twice.
 SLOWER = {"passages-again": 6000}
 
