@@ -45,7 +45,7 @@ def held_out(alphabet: str, measured: Sequence[Measured], group: str, seed: int)
 
 
 def report(alphabet: str, measured: Sequence[Measured], group: str, seed: int) -> None:
-    """Prints the figures of each sensitivity, and those of the default by source."""
+    """Prints the figures for each level's evidence, with the default's exact rule, and the default's by source."""
     by_level, by_source = defaultdict(list), defaultdict(list)
     for each, table in held_out(alphabet, measured, group, seed):
         if not (example := each.example).is_copy:
@@ -53,10 +53,10 @@ def report(alphabet: str, measured: Sequence[Measured], group: str, seed: int) -
             for level, needed in EVIDENCE[alphabet].items():
                 by_level[level].append(Outcome(example.label, each.length, example.onset, stop(each, scores, needed)))
             by_source[example.source].append(by_level["normal"][-1])
-    levels = {level: figures(outcomes) for level, outcomes in by_level.items()}
+    levels = {f"evidence {EVIDENCE[alphabet][level]:,}": figures(outcomes) for level, outcomes in by_level.items()}
     rows = {name: figures(part) for name, part in sorted(by_source.items()) if part[0].label == "healthy"}
     print(as_table(f"{alphabet}, without their {group}", levels | rows))
-    others = (f"{name} {share:.2f}%" for name, share in levels["normal"].items() if name not in COLUMNS)
+    others = (f"{name} {share:.2f}%" for name, share in figures(by_level["normal"]).items() if name not in COLUMNS)
     print("\nAlso stopped:", ", ".join(others))
 
 

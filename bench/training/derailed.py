@@ -1,6 +1,6 @@
 """Runaways made from healthy answers, so that the judge meets loops in every style of writing that it has seen.
 
-Without them it learns that loops look like the few kinds of task on which the corpus's models happened to loop.
+The corpus's own runaways come from the few kinds of task on which its models happened to loop.
 """
 
 import itertools
