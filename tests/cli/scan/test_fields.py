@@ -44,6 +44,7 @@ FOUND = [
     ("content.0.thinking", assistant([{"type": "thinking", "thinking": LOOP}])),
     ("reasoning_content", assistant("", reasoning_content=LOOP, reasoning=LOOP)),
     ("refusal", assistant(None, refusal=LOOP)),
+    ("tool_calls.0.arguments", assistant(None, tool_calls=[{"name": "write", "arguments": {"text": LOOP}}])),
     ("tool_calls.0.function.arguments", {"role": "assistant", "tool_calls": [{"function": {"arguments": LOOP}}]}),
     ("choices.0.message.reasoning_content", {"choices": [{"message": {"content": None, "reasoning_content": LOOP}}]}),
     ("choices.0.message.refusal", completion(None, refusal=LOOP)),
