@@ -169,12 +169,15 @@ def test_a_cut_call_that_no_mark_announces_is_an_error_too_and_has_usage(url):
     assert events[-1].usage.prompt_tokens > 10
 
 
-def test_a_call_that_began_long_before_its_loop_is_still_known_to_be_open(url):
+def test_a_call_that_began_long_before_its_loop_is_still_known_to_be_open(url, folder):
     words = "".join(token for token in workload()[: 3 * MAX_BACKLOG] if re.fullmatch(r"[a-zA-Z ,.]+", token))
     script = CALL | {"head": CALL["head"] + words}
     events, error = until_error(ask(url, "chat/completions", script, max_tokens=8000, tools=True, stream=True))
     assert "must not be run" in str(error)
-    assert words in "".join(c.function.arguments or "" for e in events for c in e.choices[0].delta.tool_calls or ())
+    assert records(folder, events[0].id)[0]["detection"]["start"] > len(words) - len(UNIT)
+    # The event that is stopped keeps its arguments back, and a busy server merges any number of tokens into it.
+    sent = "".join(c.function.arguments or "" for e in events for c in e.choices[0].delta.tool_calls or ())
+    assert ('{"text": "' + words + UNIT * 1000).startswith(sent)
 
 
 @pytest.mark.parametrize("endpoint", WITH_TOOLS)
