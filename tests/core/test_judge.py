@@ -3,9 +3,11 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
-from spinguard import Config, StreamGuard
+from spinguard import Config, StreamGuard, _core, detect
+from support.measurements import COUNTS, WINDOW
 from support.reference import verdict
 from support.shapes import COUNTERS, LOOPS, SCRIPTS, WORD_SALADS, Writer, take
 
@@ -59,6 +61,24 @@ def test_a_counter_is_a_loop_and_data_is_not():
     rng = random.Random(0)
     assert verdict("".join(f"measured {n} units\n" for n in range(3000, 0, -1))).kind == "counting"
     assert verdict("".join(f"measured {rng.randrange(10**5)} units\n" for _ in range(9000))) is None
+
+
+def test_two_fields_of_a_record_never_drive_each_other_out_of_the_table_of_numbers():
+    for seed in range(500):
+        w = Writer(seed=seed)
+        first, second = w.words(5), w.words(5)
+        text = "".join(f"{first} {n}, {second} {n}; " for n in range(100, 200))
+        inputs, _, _ = _core.measure(np.frombuffer(text.encode("utf-32-le"), np.uint32), False)
+        assert not inputs[1:, COUNTS.index("first_numbers")].any()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_finished_text_that_ends_with_its_evidence_is_still_judged(kind):
+    text = take(EXAMPLES[kind](Writer()), 20_000)
+    hit = verdict(text, only(kind))
+    for more in (0, 1, WINDOW - 1, WINDOW):
+        assert detect(text[: hit.end + more], only(kind)) == hit
+    assert detect(text[: hit.end - 1], only(kind)) is None
 
 
 def test_whitespace_without_end_is_a_loop_however_it_is_mixed():
