@@ -67,9 +67,9 @@ class ChatHistory(History):
     def _calls(self, message: Any) -> Iterator[Part]:
         for index, call in enumerate(array(message, "tool_calls")):
             kind, key = ("custom", "input") if field(call, "custom") else ("function", "arguments")
-            tool, path = field(call, kind), ("tool_calls", index, kind, key)
-            if tool is None:  # Data sets and chat templates often leave that level out.
-                tool, path = call, ("tool_calls", index, key)
+            is_flat = field(call, kind) is None  # Data sets and chat templates often leave that level out.
+            tool = call if is_flat else field(call, kind)
+            path = ("tool_calls", index, key) if is_flat else ("tool_calls", index, kind, key)
             is_signed = field(call, "extra_content")  # Where Gemini's endpoint for OpenAI's clients puts a signature.
             names = string(call, "id"), string(tool, "name")
             yield Part("call", field(tool, key), path, *names, seal="fixed" if is_signed else "")
