@@ -12,7 +12,9 @@ from .conversation import Message, Part, Path, Role, is_media, removed, replaced
 
 Request = Mapping[str, Any]
 
-_PAIR_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "ai": "assistant", "assistant": "assistant"}
+ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+"""The names that protocols share. Any other speaker is the user, unless a protocol adds it."""
+_PAIR_ROLES: dict[str, Role] = {**ROLES, "ai": "assistant"}
 
 
 class Prefill(NamedTuple):

@@ -7,13 +7,12 @@ from importlib import import_module
 from typing import Any
 
 from ..wire.fields import Fields, array, field, string
-from .chat import ChatHistory
+from .chat.history import CHAT_ROLES, ChatHistory
 from .conversation import Message, Part, Path, Role
 from .history import Prefill, Request
 from .messages import MessagesHistory
 
-_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "ai": "assistant", "assistant": "assistant"}
-_ROLES |= {"tool": "tool", "function": "tool"}
+_ROLES: dict[str, Role] = {**CHAT_ROLES, "ai": "assistant"}
 _CALL_BLOCKS = ("tool_use", "function_call", "tool_call")  # Each repeats an entry of `tool_calls`.
 
 

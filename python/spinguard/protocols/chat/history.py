@@ -7,14 +7,13 @@ from typing import Any, ClassVar, Final
 
 from ...wire.fields import Fields, array, field, fields, string
 from ..conversation import Message, Part, Path, Role
-from ..history import History, Prefill, Request, texts_in
+from ..history import ROLES, History, Prefill, Request, texts_in
 
 REASONING_KEYS: Final = ("reasoning_content", "reasoning")
 SIGNED_KEYS: Final = ("reasoning_details", "thinking_blocks")
 """OpenRouter's and LiteLLM's lists of reasoning."""
 
-_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
-_ROLES |= {"tool": "tool", "function": "tool"}
+CHAT_ROLES: dict[str, Role] = {**ROLES, "tool": "tool", "function": "tool"}
 
 # How llama-server, SGLang and older versions of vLLM take a schema, a grammar or a pattern.
 _CONSTRAINTS = ["json_schema", "grammar", "regex", "ebnf"]
@@ -46,7 +45,7 @@ class ChatHistory(History):
         return Prefill([message]) if server == "llama-server" else None
 
     def _read(self, message: Any, get: Fields) -> Message:
-        role, name = _ROLES.get(string(message, "role"), "user"), string(message, "name")
+        role, name = CHAT_ROLES.get(string(message, "role"), "user"), string(message, "name")
         if role == "tool":
             return Message(role, self._result(get("content"), ("content",), get("tool_call_id"), name), message)
         parts = self._content(get("content"))

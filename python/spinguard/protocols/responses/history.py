@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ...wire.fields import Fields, array, field, string, without
-from ..conversation import Message, Part, Role, as_dict
-from ..history import History, Request
+from ..conversation import Message, Part, as_dict
+from ..history import ROLES, History, Request
 
-_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 _BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _OTHER_ITEMS = ("reasoning", "compaction", "item_reference", "mcp_list_tools", "mcp_approval_response")
 _FREE_CALLS = ("function_call", "custom_tool_call")  # The other tools take and give data of a set form.
@@ -53,7 +52,7 @@ class ResponsesHistory(History):
     def _read(self, message: Any, get: Fields) -> Message:
         kind = string(message, "type")
         if role := string(message, "role"):
-            return Message(_ROLES.get(role, "user"), self._content(get("content")), message)
+            return Message(ROLES.get(role, "user"), self._content(get("content")), message)
         if kind == "reasoning":
             return Message("assistant", _reasoning(message), message)
         if kind.endswith("_call"):
