@@ -230,8 +230,7 @@ class Run:
         return self.history.with_messages({}, self._given) if isinstance(self._given, list) else self._given
 
     def _is_shortened(self) -> bool:
-        given = self._given if isinstance(self._given, list) else self.history.messages(self._given)
-        return not is_same(self.lasting_messages, given)
+        return not is_same(self.lasting_messages, self.history.messages(self._body))
 
     def _is_structured(self) -> bool:
         return bool(self.history.output_format(self._body))

@@ -141,7 +141,7 @@ async def _relay_body(connection: Connection, send: Send, direct: Send | None) -
         if pieces:
             piece = b"".join(pieces)
             pieces.clear()
-            await send({"type": "http.response.body", "body": piece, "more_body": True})
+            await send(http.body(piece))
         elif connection.error:
             raise connection.error
         elif unfinished := await connection.progress(direct):
