@@ -97,10 +97,10 @@ def test_a_healthy_whole_reply_under_recovery_equals_the_servers_own(flags):
 
 
 def test_a_whole_reply_that_loops_is_retried(llama, recover):
-    path, body = asking(CHAT, LOOPS[CHAT], stream=False)
+    messages = [{"role": "user", "content": LOOPS[CHAT]}]
     with proxy_process(llama, *recover) as url:
-        reply = json.loads(fetch(url, path, {**body, "max_tokens": 600}))
-    assert reply["spinguard"]["aborted_attempts"][0]["characters"] > 0
+        reply = client(url, CHAT).chat.completions.create(model="smol", messages=messages, max_tokens=600)
+    assert reply.spinguard["aborted_attempts"][0]["characters"] > 0
     assert_slot_is_freed(llama)
 
 
