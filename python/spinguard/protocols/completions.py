@@ -9,7 +9,15 @@ from .base import Ask, is_plain
 from .chat import Chat, ChatHistory, ChatTranscript, server_of
 from .history import Prefill, Request
 
-_WHOLE_ONLY = ("echo", "best_of", "use_beam_search", "prompt_logprobs", "return_token_ids", "stream_options")
+_WHOLE_ONLY = (
+    "logprobs",
+    "echo",
+    "best_of",
+    "use_beam_search",
+    "prompt_logprobs",
+    "return_token_ids",
+    "stream_options",
+)
 
 
 class CompletionsTranscript(ChatTranscript):

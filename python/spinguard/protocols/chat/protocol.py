@@ -15,7 +15,7 @@ from .transcript import CALL_KEYS, STOP_REASON, ChatTranscript, reason_fields, s
 
 # Options whose effect shows only in a whole reply, or differs there.
 _WHOLE_ONLY = {"audio", "modalities", "echo", "prompt_logprobs", "return_token_ids", "return_prompt_text", "verbose"}
-_WHOLE_ONLY |= {"use_beam_search", "best_of", "kv_transfer_params", "web_search_options", "stream_options"}
+_WHOLE_ONLY |= {"use_beam_search", "best_of", "kv_transfer_params", "web_search_options", "stream_options", "logprobs"}
 
 
 class Chat(Protocol):
