@@ -11,16 +11,15 @@ namespace spinguard {
 Detector::Detector(const Rules& rules, std::uint8_t* memory, unsigned phase)
     : rules_(rules), history_(memory, rules.history), periodic_(rules, phase), literal_(rules), judge_(rules) {}
 
-Detections Detector::consume(std::span<const Symbol> symbols) {
+Detections Detector::consume(std::span<const Symbol> symbols, Lookahead& lookahead) {
+    history_.append(symbols);
+    position_ += std::ssize(symbols);
+    const Block block{.symbols = symbols, .end = position_, .history = history_, .lookahead = lookahead};
     Detections found;
-    while (!symbols.empty()) {
-        const auto part = symbols.first(std::min(symbols.size(), judge_.room()));
-        symbols = symbols.subspan(part.size());
-        history_.append(part);
-        position_ += std::ssize(part);
-        const Block block{.symbols = part, .end = position_, .history = history_};
-        for_each_signal(*this, [&](Signal auto& signal) { signal.read(block, found); });
-    }
+    for_each_signal(*this, [&](Signal auto& signal) {
+        lookahead.step();
+        signal.read(block, found);
+    });
     if (!found.empty()) [[unlikely]] {
         complete(found);
     }
@@ -77,10 +76,15 @@ std::size_t Detector::heap_bytes() const {
 
 void Detector::prefetch_state() const { prefetch(this, sizeof(*this) - sizeof judge_ + kCacheLine); }
 
-void Detector::prefetch_tables() const {
+void Detector::prefetch_tables(Lookahead& lookahead) const {
     const auto count = static_cast<Offset>(room());
-    history_.prefetch(count, position_ + count == periodic_.due());
-    judge_.prefetch(room());
+    history_.prefetch_head(count);
+    if ((position_ + count) % kBlock == 0) {
+        judge_.prefetch(lookahead);
+    }
+    if (position_ + count == periodic_.due()) {
+        history_.prefetch_for_sifting(lookahead);
+    }
 }
 
 }  // namespace spinguard

@@ -2,6 +2,7 @@
 // depend on how they are cut into blocks.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -24,7 +25,7 @@ public:
     // Takes 1 to room() symbols, and returns the detections that end among them. A detection does not stop the
     // detector: a loop that goes on is reported again and again, with the same start, so a caller may overrule a
     // detection and read on.
-    Detections consume(std::span<const Symbol> symbols);
+    Detections consume(std::span<const Symbol> symbols, Lookahead& lookahead);
     Detections finish();
     void set_length(Offset length) { judge_.set_length(length); }
 
@@ -32,13 +33,14 @@ public:
     [[nodiscard]] const History& history() const { return history_; }
     // The size of the next block. Blocks end where the periodic signal is due, so that it is never late.
     [[nodiscard]] std::size_t room() const {
-        return (static_cast<std::size_t>(periodic_.due() - position_ - 1) % kBlock) + 1;
+        return static_cast<std::size_t>(
+            std::min({kBlock - (position_ % kBlock), periodic_.due() - position_, literal_.room()}));
     }
     [[nodiscard]] std::size_t heap_bytes() const;
 
     // Ask for the memory that the next block needs. The second step reads what the first has fetched.
     void prefetch_state() const;
-    void prefetch_tables() const;
+    void prefetch_tables(Lookahead& lookahead) const;
 
 private:
     // The one list of the signals.

@@ -94,25 +94,33 @@ void Guard::push_token_slowly(Symbol id) {
     }
 }
 
-void Guard::flush() {
+void Guard::flush(Lookahead lookahead) {
     while (needs_flush()) {
-        consume(limit_);
+        consume(limit_, lookahead);
     }
+    lookahead.finish();
 }
 
 // Among thousands of guards, the detector is not in the cache. So the last calls before a flush already ask for it.
 void Guard::fetch_or_flush() {
-    prefetch_state();
+    thread_local const Guard* last_flushed = nullptr;
+    if (last_flushed != this) {
+        prefetch_state();
+    }
     if (needs_flush()) {
-        prefetch_tables();
+        Lookahead own;
+        if (std::exchange(last_flushed, this) != this) {
+            prefetch_tables(own);
+        }
+        own.finish();
         flush();
     }
 }
 
-void Guard::consume(std::uint32_t count) {
+void Guard::consume(std::uint32_t count, Lookahead& lookahead) {
     // Should the detector run out of memory, the buffer is left empty and not overfull.
     const std::uint32_t rest = std::exchange(fill_, 0) - count;
-    Detections found = detector_->consume(std::span(pending_).first(count));
+    Detections found = detector_->consume(std::span(pending_).first(count), lookahead);
     if (appeal_ && detector_->position() % Appeal::kReview < count && accepts(Alphabet::text) &&
         rulebook_->of(Alphabet::text).config.counting) [[unlikely]] {
         Appeal::add_review(found, detector_->position());
@@ -143,7 +151,8 @@ void Guard::finish() {
     if (accepts(Alphabet::text) || accepts(Alphabet::token_ids)) {
         advance_to(decoder_.interrupt(pending_.data() + fill_));
         if (!fired() && fill_ > 0) {
-            consume(fill_);
+            Lookahead nothing;
+            consume(fill_, nothing);
         }
         if (!fired()) {
             latch(detector_->finish());

@@ -62,9 +62,14 @@ public:
     void reset();
 
     // For a pool: `feed_token` in two steps, with `flush` due before any other call if `push_token` returns true.
+    // `lookahead` is the memory of the next stream.
     bool push_token(Symbol id);
-    [[nodiscard]] bool needs_flush() const { return fill_ >= limit_; }
-    void flush();
+    void flush(Lookahead lookahead = {});
+    void catch_up() {
+        if (needs_flush()) [[unlikely]] {
+            flush();
+        }
+    }
     // Throws if a feed would.
     void check(Alphabet alphabet) const {
         if (!accepts(alphabet)) {
@@ -88,7 +93,7 @@ public:
         prefetch(decoded_.data() + std::min<std::size_t>(id, decoded_.size()));
     }
     void prefetch_state() const;
-    void prefetch_tables() const { detector_->prefetch_tables(); }
+    void prefetch_tables(Lookahead& lookahead) const { detector_->prefetch_tables(lookahead); }
 
 private:
     enum class State : std::uint8_t { text, token_ids, fresh, fired, finished };
@@ -103,6 +108,7 @@ private:
     };
 
     [[nodiscard]] bool accepts(Alphabet alphabet) const { return state_ == static_cast<State>(alphabet); }
+    [[nodiscard]] bool needs_flush() const { return fill_ >= limit_; }
     void check_slowly(Alphabet alphabet) const;
     bool open(Alphabet alphabet);
     bool open_for_whole_characters();
@@ -114,7 +120,7 @@ private:
         }
     }
     void fetch_or_flush();
-    void consume(std::uint32_t count);
+    void consume(std::uint32_t count, Lookahead& lookahead);
     void latch(Detections found);
 
     // While the stream is open and no flush is due, fill_ < limit_ <= kBlock.

@@ -33,10 +33,11 @@ Slot Pool::open(std::shared_ptr<const Rulebook> rulebook, std::unique_ptr<Prompt
         if (slots_.size() == kMaxOpen) {
             throw std::overflow_error("a pool holds at most " + std::to_string(kMaxOpen) + " open slots");
         }
-        // The allocations come first, so that a failed one leaves the three lists in step.
+        // The allocations come first, so that a failed one leaves the lists in step.
         const std::size_t room = std::bit_ceil(slots_.size() + 1);
         free_.reserve(room);
         slots_.reserve(room);
+        may_refuse_ids_.resize(room);
         guards_.emplace_back();
         free_.push_back(static_cast<std::uint32_t>(slots_.size()));
         slots_.push_back(kClosed);
@@ -48,6 +49,7 @@ Slot Pool::open(std::shared_ptr<const Rulebook> rulebook, std::unique_ptr<Prompt
     guard.reserve();
     guard.set_prompt(std::move(prompt));
     free_.pop_back();
+    may_refuse_ids_[index] = 0;
     return slots_[index] = slot;
 }
 
@@ -58,16 +60,23 @@ void Pool::close(Slot slot) {
     free_.push_back(index);
 }
 
+const Guard& Pool::finish(Slot slot) {
+    const std::uint32_t index = index_of(slot);
+    may_refuse_ids_[index] = 1;
+    at(index).finish();
+    return at(index);
+}
+
 void Pool::refuse(Slot slot) {
     throw std::invalid_argument("slot " + std::to_string(slot) + " is not open in this pool");
 }
 
-void Pool::check(std::span<const Slot> slots, std::optional<Alphabet> alphabet) {
+void Pool::check_for_text(std::span<const Slot> slots) {
     batch_.resize(slots.size());
     for (std::size_t i = 0; i < slots.size(); ++i) {
         const std::uint32_t index = batch_[i].index = index_of(slots[i]);
-        const Guard& guard = at(index);
-        guard.check(alphabet.value_or(guard.token_alphabet()));
+        at(index).check(Alphabet::text);
+        may_refuse_ids_[index] = 1;
     }
 }
 
@@ -79,11 +88,15 @@ std::vector<Slot> Pool::feed_checked_tokens() {
     due_.reserve(batch_.size());
     constexpr std::size_t kAhead = 16;
     for (std::size_t i = 0; i < batch_.size(); ++i) {
+        if (i + (2 * kAhead) < batch_.size()) {
+            prefetch(&guards_[batch_[i + (2 * kAhead)].index]);
+        }
         if (i + kAhead < batch_.size()) {
             at(batch_[i + kAhead].index).prefetch_token(batch_[i + kAhead].id);
         }
         const Entry entry = batch_[i];
         run(entry.index, fired, [&](Guard& guard) {
+            guard.catch_up();  // A slot may be in the batch twice.
             if (guard.push_token(entry.id)) {
                 due_.push_back(entry.index);
             }
@@ -93,10 +106,11 @@ std::vector<Slot> Pool::feed_checked_tokens() {
         if (i + 2 < due_.size()) {
             at(due_[i + 2]).prefetch_state();
         }
+        Lookahead next;
         if (i + 1 < due_.size()) {
-            at(due_[i + 1]).prefetch_tables();
+            at(due_[i + 1]).prefetch_tables(next);
         }
-        run(due_[i], fired, [](Guard& /*flushed*/) {});
+        run(due_[i], fired, [&](Guard& guard) { guard.flush(next); });
     }
     return fired;
 }

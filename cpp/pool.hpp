@@ -29,7 +29,8 @@ public:
     Slot open(std::shared_ptr<const Rulebook> rulebook = nullptr, std::unique_ptr<Prompt> prompt = nullptr);
     // These throw std::invalid_argument unless the slot is open.
     void close(Slot slot);
-    Guard& guard(Slot slot) { return at(index_of(slot)); }
+    const Guard& guard(Slot slot) { return at(index_of(slot)); }
+    const Guard& finish(Slot slot);
 
     // Each feed checks the whole batch before it changes a stream, and returns the slots that fired in this call.
     // The ids are as many as the slots.
@@ -75,17 +76,13 @@ private:
     }
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only index_of hands out an index, and only of an open slot.
     Guard& at(std::uint32_t index) { return *guards_[index].guard; }
-    // `alphabet` is that of the input, or empty for token ids, which each guard reads in its own way.
-    void check(std::span<const Slot> slots, std::optional<Alphabet> alphabet);
+    void check_for_text(std::span<const Slot> slots);
     std::vector<Slot> feed_checked_tokens();
-    // Brings an unfired stream up to date, runs `step` on it, and notes the slot if it fires.
+    // Runs `step` on a stream that has not fired, and notes the slot if it fires.
     template <class Step>
     void run(std::uint32_t index, std::vector<Slot>& fired, const Step& step) {
         Guard& guard = at(index);
         if (!guard.fired()) {
-            if (guard.needs_flush()) {
-                guard.flush();
-            }
             step(guard);
             if (guard.fired()) {
                 fired.push_back(slots_[index]);
@@ -99,6 +96,8 @@ private:
     std::unique_ptr<Arena> arena_;
     std::vector<Slot> slots_;
     std::vector<Cell> guards_;
+    // Set for a stream that was finished or given text. It spares the check of a batch a visit to every other guard.
+    std::vector<std::uint8_t> may_refuse_ids_;
     std::vector<std::uint32_t> free_;
     std::vector<Entry> batch_;
     std::vector<std::uint32_t> due_;
@@ -106,19 +105,26 @@ private:
 
 template <class Id>
 std::vector<Slot> Pool::feed_tokens(std::span<const Slot> slots, std::span<const Id> ids) {
-    check(slots, std::nullopt);
-    for (std::size_t i = 0; i < batch_.size(); ++i) {
-        batch_[i].id = checked_token_id(ids[i]);
+    batch_.resize(slots.size());
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+        const std::uint32_t index = index_of(slots[i]);
+        if (may_refuse_ids_[index] != 0) [[unlikely]] {
+            at(index).check(at(index).token_alphabet());
+        }
+        batch_[i] = {.index = index, .id = checked_token_id(ids[i])};
     }
     return feed_checked_tokens();
 }
 
 template <class Feed>
 std::vector<Slot> Pool::feed_text(std::span<const Slot> slots, const Feed& feed) {
-    check(slots, Alphabet::text);
+    check_for_text(slots);
     std::vector<Slot> fired;
     for (std::size_t i = 0; i < batch_.size(); ++i) {
-        run(batch_[i].index, fired, [&](Guard& guard) { feed(guard, i); });
+        run(batch_[i].index, fired, [&](Guard& guard) {
+            guard.catch_up();
+            feed(guard, i);
+        });
     }
     return fired;
 }

@@ -15,7 +15,7 @@ namespace {
 constexpr Offset kMaxProbe = 128;
 
 // History beyond the longest unit buys longer intervals. It grows with the unit, so the cost per symbol does not.
-Offset longest_interval(const Config& config) { return std::max<Offset>(448, config.max_unit / 10); }
+Offset longest_interval(const Config& config) { return std::max(kBlock, config.max_unit / 10 / kBlock * kBlock); }
 
 Band plan_band(const Rules& rules, Offset first, Offset last) {
     Offset matches = std::numeric_limits<Offset>::max();
@@ -47,16 +47,13 @@ std::vector<Band> plan_bands(const Rules& rules) {
 }  // namespace
 
 Rules::Rules(const Config& config, Alphabet alphabet)
-    : config(config),
-      alphabet(alphabet),
-      thresholds(thresholds_of(config, alphabet)),
-      history(kMaxSample + static_cast<Offset>(kBlock)) {
+    : config(config), alphabet(alphabet), thresholds(thresholds_of(config, alphabet)), history(kMaxSample + kBlock) {
     if (config.periodic) {
         bands = plan_bands(*this);
         history = config.max_unit + kMaxProbe + longest_interval(config);
     }
     if (config.use_prompt) {
-        history = std::max(history, kRecentOutput + static_cast<Offset>(kBlock));
+        history = std::max(history, kRecentOutput + kLag);
     }
 }
 

@@ -12,8 +12,11 @@ namespace spinguard {
 // How many symbols before the end of a detection are compared with the prompt: enough for a few long records.
 constexpr Offset kRecentOutput = 4096;
 
-// The most symbols that the signals read at once. A guard gathers that many, so a verdict can be that late.
-constexpr std::size_t kBlock = 64;
+// The most symbols that the signals read at once. A guard gathers them, and every multiple of this ends a block. So an
+// ordinary stream needs its detector's memory only that often.
+constexpr Offset kBlock = 256;
+// A verdict comes fewer than this many symbols after its end.
+constexpr Offset kLag = 64;
 
 // Periods that are scanned together. A scan notes the periods whose last `probe` symbols match; no other period of
 // the band can fire within the next `interval` symbols.

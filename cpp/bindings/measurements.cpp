@@ -26,11 +26,12 @@ py::tuple measure(const py::array_t<Symbol, py::array::c_style>& array, bool raw
     History history(memory.data(), rules.history);
     Window window;
     Measurements measurements;
+    Lookahead nothing;
     for (py::ssize_t i = 0; i < windows; ++i) {
         const std::span<const Symbol> symbols(array.data() + (i * Window::kSize), Window::kSize);
         history.append(symbols);
         window.append(symbols, alphabet);
-        measurements.read(window);
+        measurements.read(window, nothing);
         window.advance();
         std::copy_n(measurements.inputs().begin(), Measurements::kInputs, inputs.mutable_data(i));
         plainly_new.mutable_at(i) = measurements.plainly_new();

@@ -100,8 +100,7 @@ public:
     py::object finish(py::handle value) {
         const Slot slot = slot_from(value);
         const std::scoped_lock lock(exclusive_);
-        pool_.guard(slot).finish();
-        return verdict_of(pool_.guard(slot));
+        return verdict_of(pool_.finish(slot));
     }
 
     std::size_t size() {

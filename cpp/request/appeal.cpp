@@ -27,7 +27,7 @@ constexpr Offset kTrustDivisor = 8;
 // The end of the evidence. Of an exact repetition it takes whole copies.
 std::vector<Symbol> recent_output(const Detection& detection, const Detector& detector) {
     const Offset period = detection.period.value_or(1);
-    const Offset kept = detector.history().capacity() - (period > 1 ? 0 : Offset{kBlock});
+    const Offset kept = detector.history().capacity() - (period > 1 ? 0 : kLag);
     Offset size = std::min({detection.end - detection.start, std::max(kRecentOutput, period), kept});
     size -= size % period;
     std::vector<Symbol> recent(static_cast<std::size_t>(size));

@@ -67,7 +67,7 @@ void Judge::read(const Block& block, Detections& found) {
     }
     window_.append(block.symbols, rules_.alphabet);
     if (window_.room() == 0) {
-        measurements_.read(window_);
+        measurements_.read(window_, block.lookahead);
         window_.advance();
         if (auto detection = weigh(block)) {
             found.push_back(std::move(*detection));
@@ -138,13 +138,9 @@ bool Judge::meets_terms_for_variation(Offset end) const {
     return end - start_ >= rules_.config.variation_span.value_or(0) && (!segments_ || segments_->enough_restate());
 }
 
-void Judge::prefetch(std::size_t count) const {
+void Judge::prefetch(Lookahead& lookahead) const {
     if (on_) {
-        window_.prefetch_end();
-        if (count >= window_.room()) {
-            spinguard::prefetch(&window_, sizeof window_);
-            measurements_.prefetch();
-        }
+        lookahead.add(this, sizeof(*this));
     }
 }
 

@@ -14,12 +14,12 @@
 
 namespace spinguard {
 
+static_assert(Window::kSize == kBlock, "a window must end with a block, or its verdict would be late");
+
 class Judge {
 public:
     explicit Judge(const Rules& rules);
 
-    // A block must not reach past the end of a window.
-    [[nodiscard]] std::size_t room() const { return window_.room(); }
     // The stream will be no longer than this, so the judge can rest once too little is left to complete its evidence.
     void set_length(Offset length) { length_ = length; }
     void read(const Block& block, Detections& found);
@@ -27,8 +27,8 @@ public:
     void finish(Offset /*end*/, Detections& /*found*/) {}
 
     [[nodiscard]] std::size_t heap_bytes() const { return segments_ ? sizeof(Segments) : 0; }
-    // Asks for the memory that the next `count` symbols need.
-    void prefetch(std::size_t count) const;
+    // Asks for the memory that the end of a window needs.
+    void prefetch(Lookahead& lookahead) const;
 
 private:
     std::optional<Detection> weigh(const Block& block);

@@ -20,6 +20,9 @@ public:
         }
     }
 
+    // A segment can end anywhere in a block, so blocks must be short.
+    [[nodiscard]] Offset room() const { return segments_ ? kLag : kBlock; }
+
     void read(const Block& block, Detections& found) {
         if (segments_) {
             Offset offset = block.start();

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 
-#include "../support/prefetch.hpp"
 #include "../support/simd.hpp"
 #include "shingles.hpp"
 
@@ -111,13 +110,14 @@ int after_last_stop(const std::uint8_t* bytes) {
 
 }  // namespace
 
-void Measurements::read(const Window& window) {
-    simd::run([&] { update(window); });
+void Measurements::read(const Window& window, Lookahead& lookahead) {
+    simd::run([&] { update(window, lookahead); });
 }
 
-void Measurements::count_novelty(const Window& window, Counts& counts) {
+void Measurements::count_novelty(const Window& window, Counts& counts, Lookahead& lookahead) {
+    lookahead.step();
     const Shingles shingles(window);
-    const auto [passages, without_digit, lines, templates] = samples_.read(window, shingles);
+    const auto [passages, without_digit, lines, templates] = samples_.read(window, shingles, lookahead);
     counts.set(Count::new_passages, passages.share(passages.unseen));
     counts.set(Count::new_passages_without_digit, passages.share(without_digit));
     counts.set(Count::passages_under_twice, passages.share(passages.under_twice));
@@ -134,27 +134,34 @@ void Measurements::count_novelty(const Window& window, Counts& counts) {
     const auto older = [](const PerPosition<std::uint8_t>& ages, std::uint8_t windows) {
         return count_positions([&](int i) { return ages[i] > windows; });
     };
+    lookahead.step();
     const auto words = words_.ages(shingles.words());
+    lookahead.step();
     counts.set(Count::words_not_in_0, older(words, 0));
     counts.set(Count::words_not_in_1, older(words, 1));
     counts.set(Count::words_not_in_4, older(words, 4));
     counts.set(Count::words_not_in_16, older(words, 16));
     counts.set(Count::words_not_in_64, older(words, 64));
+    lookahead.step();
     const auto phrases = phrases_.ages(shingles.phrases());
     counts.set(Count::phrases_not_in_0, older(phrases, 0));
     counts.set(Count::phrases_not_in_2, older(phrases, 2));
     counts.set(Count::phrases_not_in_8, older(phrases, 8));
     counts.set(Count::phrases_not_in_32, older(phrases, 32));
 
+    lookahead.step();
     const Numbers::Counts moves = numbers_.read(window, shingles);
     std::copy(moves.begin(), moves.end(), &counts[Count::first_numbers]);
 }
 
-void Measurements::update(const Window& window) {
+void Measurements::update(const Window& window, Lookahead& lookahead) {
     Counts counts;  // Filled right here.
-    count_novelty(window, counts);
+    count_novelty(window, counts, lookahead);
+    lookahead.step();
     count_characters(window.bytes(), counts);
+    lookahead.step();
     count_neighbours(window.bytes(), counts);
+    lookahead.step();
 
     // An average moves by 1 / 2**shift of the way. It moves further at first, so that it needs no starting value.
     constexpr std::array<int, 3> kShifts{0, 2, 4};
@@ -199,15 +206,6 @@ bool Measurements::plainly_new() const {
 int Measurements::streak(Count count, int weight) const {
     const auto* const rule = std::find(kStreakRules.begin(), kStreakRules.end(), StreakRule{count, weight});
     return values_[(3 * kCounts) + static_cast<std::size_t>(rule - kStreakRules.begin())];
-}
-
-// A CPU drops most of so many prefetches in a row. It cannot drop reads, and fetches ahead of those by itself.
-void Measurements::prefetch() const {
-    const auto* const bytes = reinterpret_cast<const volatile std::uint8_t*>(this);
-#pragma GCC unroll 8
-    for (std::size_t offset = 0; offset < sizeof(*this); offset += kCacheLine) {
-        [[maybe_unused]] const std::uint8_t read = bytes[offset];
-    }
 }
 
 }  // namespace spinguard

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "../support/prefetch.hpp"
 #include "../text/window.hpp"
 #include "novelty.hpp"
 #include "numbers.hpp"
@@ -111,7 +112,7 @@ public:
     static constexpr int kLongest = kScale * Window::kSize;
 
     // Takes the next full window.
-    void read(const Window& window);
+    void read(const Window& window, Lookahead& lookahead);
 
     [[nodiscard]] Inputs inputs() const;
     // Whether the latest window is new text in sentences or lines, as most are. The model is not asked about those.
@@ -123,13 +124,10 @@ public:
     [[nodiscard]] int streak(Count count, int weight) const;
     [[nodiscard]] int unpunctuated() const { return values_.back(); }
 
-    // Asks for all that `read` touches.
-    void prefetch() const;
-
 private:
     class Counts;
-    void count_novelty(const Window& window, Counts& counts);
-    void update(const Window& window);
+    void count_novelty(const Window& window, Counts& counts, Lookahead& lookahead);
+    void update(const Window& window, Lookahead& lookahead);
     [[nodiscard]] int percent(std::size_t index) const { return values_[index] * 100 / kLongest; }
 
     // The windows read, up to the number after which the averages have settled.

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "../support/bits.hpp"
+#include "../support/prefetch.hpp"
 #include "../text/window.hpp"
 #include "shingles.hpp"
 
@@ -104,7 +105,7 @@ public:
         Novelty templates;
     };
 
-    Counts read(const Window& window, const Shingles& shingles) {
+    Counts read(const Window& window, const Shingles& shingles, Lookahead& lookahead) {
         const std::uint8_t* const bytes = window.bytes();
         const std::uint16_t* const phrases = shingles.phrases();
         const auto is_sampled = [](unsigned hash, unsigned every) {
@@ -112,6 +113,7 @@ public:
         };
         const auto with_digits = [&](int i) { return phrases[i] + (0x3D4DU * bytes[i]) + (0x8B65U * bytes[i - 1]); };
         Counts counts;
+        lookahead.step();
         visit_positions([&](int i) { return is_sampled(with_digits(i), kPassageEvery); },
                         [&](int i) {
                             const unsigned met = passages_.count(hash_ending<2>(bytes + i));
@@ -119,8 +121,10 @@ public:
                             counts.passages.add(met);
                             counts.unseen_passages_without_digit += int{met == 0} & int{digits == 0};
                         });
+        lookahead.step();
         visit_positions([&](int i) { return is_sampled(with_digits(i), kLineEvery); },
                         [&](int i) { counts.lines.add(lines_.count(hash_ending<6>(bytes + i))); });
+        lookahead.step();
         visit_positions([&](int i) { return is_sampled(phrases[i], kLineEvery); },
                         [&](int i) { counts.templates.add(templates_.count(hash_ending<6>(shingles.folded() + i))); });
         return counts;

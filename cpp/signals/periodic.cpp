@@ -12,6 +12,11 @@
 namespace spinguard {
 namespace {
 
+// When to scan, if it must be within `interval` symbols. A long interval is cut short to end with a whole block.
+Offset due_within(Offset now, Offset interval) {
+    return interval < kBlock ? now + interval : (now + interval) / kBlock * kBlock;
+}
+
 // Yields, in rising order, the periods of a band that have at least `probe` matches in a row.
 class Candidates {
 public:
@@ -124,7 +129,7 @@ Periodic::Periodic(const Rules& rules, unsigned phase)
     : rules_(rules), due_(RequiredLength::kNever - phase), watches_(rules.bands.size()) {
     for (std::size_t i = 0; i < watches_.size(); ++i) {
         const Offset interval = rules.bands[i].interval;
-        watches_[i].due = interval - (interval * phase / kPhases);
+        watches_[i].due = due_within(0, interval - (interval * phase / kPhases));
         due_ = std::min(due_, watches_[i].due);
     }
 }
@@ -183,7 +188,7 @@ std::optional<Periodic::Run> Periodic::scan_band(const Band& band, Watch& watch,
         }
     }
     live.shrink_to_fit();
-    watch = {.last_scan = now, .due = now + interval, .live = std::move(live)};
+    watch = {.last_scan = now, .due = due_within(now, interval), .live = std::move(live)};
     return fired;
 }
 

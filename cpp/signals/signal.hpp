@@ -8,16 +8,19 @@
 
 #include "../detection.hpp"
 #include "../rules.hpp"
+#include "../support/prefetch.hpp"
 #include "../text/history.hpp"
 
 namespace spinguard {
 
-// The next 1 to kBlock symbols of a stream. The history already holds them.
+// The next symbols of a stream, up to a multiple of kBlock at most. The history already holds them.
 struct Block {
     std::span<const Symbol> symbols;
     // The stream's length with them.
     Offset end;
     const History& history;
+    // A signal that works for long lets it take a step now and then.
+    Lookahead& lookahead;
 
     [[nodiscard]] Offset start() const { return end - std::ssize(symbols); }
 };

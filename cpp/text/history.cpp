@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "../support/bits.hpp"
-#include "../support/prefetch.hpp"
 #include "../support/simd.hpp"
 
 namespace spinguard {
@@ -144,14 +143,15 @@ bool History::sift(Offset first, Offset length, std::span<std::uint8_t> hits) co
     return any;
 }
 
-void History::prefetch(Offset count, bool for_sifting) const {
-    if (for_sifting) {
-        spinguard::prefetch(plane(0) + capacity_ - size_, static_cast<std::size_t>(size_));
-    }
+void History::prefetch_head(Offset count) const {
+    const Offset first = index_of(capacity_ - count);
     for (unsigned number = 0; number < planes_; ++number) {
-        spinguard::prefetch(plane(number) + index_of(capacity_ - count));
-        spinguard::prefetch(plane(number) + index_of(capacity_ - 1));
+        prefetch(plane(number) + first, static_cast<std::size_t>(std::min(count, capacity_ - first)));
     }
+}
+
+void History::prefetch_for_sifting(Lookahead& lookahead) const {
+    lookahead.add(plane(0) + capacity_ - size_, static_cast<std::size_t>(size_));
 }
 
 }  // namespace spinguard

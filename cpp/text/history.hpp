@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "../support/prefetch.hpp"
 #include "symbol.hpp"
 
 namespace spinguard {
@@ -39,7 +40,8 @@ public:
     [[nodiscard]] bool sift(Offset first, Offset length, std::span<std::uint8_t> hits) const;
 
     // Asks the CPU for the memory that appending `count` symbols will write, and for what `sift` will read.
-    void prefetch(Offset count, bool for_sifting) const;
+    void prefetch_head(Offset count) const;
+    void prefetch_for_sifting(Lookahead& lookahead) const;
 
 private:
     [[nodiscard]] Offset index_of(Offset age) const {

@@ -1,6 +1,5 @@
 #include "window.hpp"
 
-#include "../support/prefetch.hpp"
 #include "../support/simd.hpp"
 
 namespace spinguard {
@@ -80,7 +79,5 @@ void Window::append(std::span<const Symbol> symbols, Alphabet alphabet) {
         }
     }
 }
-
-void Window::prefetch_end() const { prefetch(bytes() + fill_, std::min(room(), kCacheLine)); }
 
 }  // namespace spinguard

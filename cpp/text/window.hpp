@@ -45,8 +45,6 @@ public:
         fill_ = 0;
     }
 
-    void prefetch_end() const;
-
 private:
     std::size_t fill_ = 0;
     std::array<std::uint8_t, kContext + kSize> bytes_{};

@@ -108,8 +108,9 @@ Verdict symbol_by_symbol(const Text& text, const Rules& rules) {
     std::vector<std::uint8_t> memory(History::bytes_for(rules.history));
     const auto detector = std::make_unique<Detector>(rules, memory.data(), 0);
     Detections found;
+    Lookahead nothing;
     for (std::size_t i = 0; i < text.size() && found.empty(); ++i) {
-        found = detector->consume(std::span(text).subspan(i, 1));
+        found = detector->consume(std::span(text).subspan(i, 1), nothing);
     }
     found = found.empty() ? detector->finish() : found;
     return found.empty() ? std::nullopt : Verdict(found.front());
@@ -194,7 +195,7 @@ int run_scenario(std::span<const std::uint8_t> bytes) {
             guard.feed_text(rest.first(count));
             rest = rest.subspan(count);
             const bool overdue =
-                verdict && verdict->end + (verdict->period ? 0 : Offset{kBlock}) <= std::ssize(text) - std::ssize(rest);
+                verdict && verdict->end + (verdict->period ? 0 : kLag) <= std::ssize(text) - std::ssize(rest);
             EXPECT(guard.fired() || !overdue);
         }
         EXPECT(verdict_of(guard) == verdict);

@@ -67,7 +67,7 @@ def ends_in_run(symbols, config):
     """Whether there are two copies of a unit or more, with at least 512 symbols after the first."""
     for period in range(config.min_unit, config.max_unit + 1):
         matches = max(period, 512)
-        fits = period + matches <= min(len(symbols), config.max_unit + 128 + 448)  # The history is that long.
+        fits = period + matches <= min(len(symbols), config.max_unit + 128 + 256)  # The history is that long.
         if fits and symbols[-1] == symbols[-1 - period] and symbols[-matches:] == symbols[-matches - period : -period]:
             return True
     return False
