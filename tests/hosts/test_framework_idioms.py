@@ -115,6 +115,16 @@ class TestLangChain:
         assert guard_model(model).invoke("Write the notes.").text == PROSE
         wait_until(lambda: upstream.requests[0].hung_up)
 
+    @pytest.mark.parametrize("key", ["content", "refusal"])
+    def test_a_healthy_reply_keeps_the_fields_of_a_whole_one(self, upstream, key):
+        upstream.play(says(("answer", PROSE), answer_key=key))
+        model = frameworks.chat_model(task(upstream))
+        plain = model.invoke("Write the notes.")
+        assert PROSE in (plain.text, plain.additional_kwargs["refusal"])
+        for reply in guard_model(model).invoke("Write the notes."), run(guard_model(model).ainvoke("Write the notes.")):
+            assert (reply.text, reply.additional_kwargs) == (plain.text, plain.additional_kwargs)
+            assert reply.response_metadata == plain.response_metadata | {"id": reply.response_metadata["id"]}
+
     def test_a_fake_model_keeps_its_calls(self):
         class Fake(GenericFakeChatModel):
             def bind_tools(self, tools, **options):

@@ -13,12 +13,17 @@ REFUSAL = answers(b'{"error": {"message": "refused", "type": "invalid_request_er
 _numbers = itertools.count()
 
 
-def says(*parts, tool="write", then="end", can_stream=True):
-    """A reply of `parts`, each a channel and its text. With `then` as "stall" or "die", a stream breaks off."""
+def says(*parts, tool="write", then="end", can_stream=True, answer_key="content"):
+    """A reply of `parts`, each a channel and its text. With `then` as "stall" or "die", a stream breaks off.
+
+    On chat completions, the answer stands under `answer_key`.
+    """
 
     def script(exchange):
         protocol, request = protocols.for_path(exchange.target.partition("?")[0]), exchange.json()
         stream = _with_fresh_ids(events.stream(protocol.name, parts), tool)
+        if protocol.name == CHAT:
+            stream = json.loads(json.dumps(stream).replace('"content":', f'"{answer_key}":'))
         if protocol.name == RESPONSES:
             details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
             stream[-1]["response"]["usage"] = {"input_tokens": 5, "output_tokens": 9, "total_tokens": 14, **details}

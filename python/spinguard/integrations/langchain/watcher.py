@@ -21,10 +21,13 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.tracers.context import register_configure_hook
 
 from ... import faults
+from ...protocols import Ask
+from ...protocols.chat import Chat
 from ...recovery.agent import ModelCall, streams_alike
 
 # Where ChatOpenAI and ChatAnthropic keep a client, and where the first keeps that client's chat completions.
 _CLIENTS = {"root_client": "client", "root_async_client": "async_client", "_client": "", "_async_client": ""}
+_CHAT = Chat()
 
 _current: ContextVar[Any] = ContextVar("spinguard", default=None)
 register_configure_hook(_current, inheritable=False)
@@ -41,12 +44,15 @@ class _Watcher(BaseCallbackHandler):
         self._call = call
         self._response: Any = None
         """The HTTP response whose events a tapped client shows. Its chunks need no second reading."""
+        self._events: list[Any] = []
         self._call_chunks: list[Any] = []
+        self._read_whole: Any = None
+        """How ChatOpenAI reads a reply that is not streamed."""
 
     def on_chat_model_start(self, *arguments: Any, **options: Any) -> None:
         if self._call.is_stopped:  # A retry or a fallback of LangChain's own has taken the stop for a failure.
             raise LoopStopped
-        self._response, self._call_chunks = None, []
+        self._response, self._events, self._call_chunks = None, [], []
         self._call.restart()
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **options: Any) -> None:
@@ -56,13 +62,35 @@ class _Watcher(BaseCallbackHandler):
         self.on_stream_event(message)
 
     def on_llm_end(self, response: Any, **options: Any) -> None:
-        """Mark a call that was cut off as invalid, as in a whole reply. From a stream, LangChain would run it."""
+        """The caller may have asked for a whole reply, so make the streamed one equal to that."""
+        if self._call.prefers_stream:
+            reply = response.generations[0][0].message
+            self._invalidate_cut_calls(reply)
+            try:
+                self._restore_whole_fields(reply)
+            except Exception:
+                faults.report("a reply has only the metadata of a streamed one")
+
+    def _restore_whole_fields(self, reply: Any) -> None:
+        """From a stream, ChatOpenAI drops a refusal's text and the server's account of tokens."""
+        if self._read_whole and self._events and _CHAT.claims(self._events[-1]):
+            from openai.types.chat import ChatCompletion  # It comes with ChatOpenAI.
+
+            transcript = _CHAT.transcript(Ask(), keep=True)
+            for event in self._events:
+                transcript.add(event)
+            whole = self._read_whole(ChatCompletion.construct(**transcript.whole()))
+            [choice] = whole.generations
+            reply.additional_kwargs = choice.message.additional_kwargs | reply.additional_kwargs
+            reply.response_metadata = whole.llm_output | choice.generation_info | reply.response_metadata
+
+    def _invalidate_cut_calls(self, reply: Any) -> None:
+        """From a stream, LangChain would repair and run a call that was cut off."""
         chunks = self._call_chunks
-        for call in (chunks[0] + chunks[1:]).tool_call_chunks if chunks and self._call.prefers_stream else ():
+        for call in (chunks[0] + chunks[1:]).tool_call_chunks if chunks else ():
             try:
                 json.loads(call["args"] or "{}", strict=False)
             except ValueError:
-                reply = response.generations[0][0].message
                 if valid := [each for each in reply.tool_calls if each["id"] == call["id"]]:
                     reply.tool_calls.remove(valid[-1])
                     reply.invalid_tool_calls.append(
@@ -76,6 +104,7 @@ class _Watcher(BaseCallbackHandler):
     def tapped(self, model: Any) -> Any:
         if isinstance(model, RunnableBinding):
             return model.model_copy(update={"bound": self.tapped(model.bound)})
+        self._read_whole = getattr(model, "_create_chat_result", None)
         changes: dict[str, Any] = {}
         for name, completions in _CLIENTS.items():
             client: Any = getattr(model, name, None)
@@ -91,6 +120,7 @@ class _Watcher(BaseCallbackHandler):
         def process(*, data: Any, response: Any, **options: Any) -> Any:
             if response is self._response or "event-stream" in response.headers.get("content-type", ""):
                 self._response = response
+                self._events.append(data)
                 if self._call.stops(data):
                     raise LoopStopped
             return client._process_response_data(data=data, response=response, **options)
