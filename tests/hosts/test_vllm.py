@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import urllib.request
+from itertools import dropwhile
 
 import aiohttp
 import anthropic
@@ -148,13 +149,19 @@ def test_stop_as_repetition_is_vllms_own_reason(url):
     assert complete(url, {"spinguard_stop_as": "repetition"}).finish_reason == "repetition"
 
 
-@pytest.mark.parametrize("endpoint", WITH_TOOLS)
-def test_a_cut_call_ends_its_stream_with_an_error_and_is_never_said_to_be_done(url, endpoint):
-    events, error = until_error(ask(url, endpoint, CALL, tools=True, stream=True))
+@pytest.mark.parametrize(
+    ("endpoint", "merging"),
+    # A busy server merges any number of tokens into one event. The last case has it merge all but the first.
+    [*((endpoint, {}) for endpoint in WITH_TOOLS), ("chat/completions", {"stream_interval": 4000})],
+    ids=str,
+)
+def test_a_cut_call_ends_its_stream_with_an_error_and_is_never_said_to_be_done(url, endpoint, merging):
+    events, error = until_error(ask(url, endpoint, CALL, tools=True, stream=True, **merging))
     assert "must not be run" in str(error)
-    since_the_call = "".join(event.to_json(indent=None) for event in events).partition("missing")[2]
-    assert since_the_call
-    assert not re.search(r'\.done"|content_block_stop|"finish_reason":"', since_the_call)
+    sent = [event.to_json(indent=None) for event in events]
+    since_the_call = dropwhile(lambda event: not re.search(r'"(tool_calls|function_call|tool_use)"', event), sent)
+    assert not re.search(r'\.done"|content_block_stop', "".join(since_the_call))
+    assert not re.search(r'"(finish|stop)_reason":"|response\.completed', "".join(sent))
 
 
 def test_a_cut_call_that_no_mark_announces_is_an_error_too_and_has_usage(url):
