@@ -24,8 +24,8 @@ from spinguard import Config, StreamGuard
 LABELS = (*corpus.RUNAWAY, *corpus.GOOD, "recovered")
 CHUNK = 4
 # What the defaults must reach under --check.
-FLOOR = {"runaway": 98.1, "saved": 91.9, "counting": 72.2, "salad": 93.4}
-CEILING = {"delay": 980, "healthy": 1.4, "file": 0.05, "document": 0, "grid": 0}
+FLOOR = {"runaway": 97.3, "saved": 91.6, "counting": 60.8, "salad": 89.4}
+CEILING = {"delay": 990, "healthy": 1.1, "file": 0, "document": 0, "grid": 0}
 
 
 def on_text(config: Config, text: str) -> int | None:

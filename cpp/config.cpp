@@ -8,16 +8,16 @@ namespace {
 // For the sensitivities low, normal and high. bench/train.py and bench/quality.py measure them.
 // clang-format off
 constexpr std::array<Thresholds, 3> kTextThresholds{{
-    // run  third_copy  flood  filler   grid  record  evidence
-    { 1800,        450,  3000,   4000, 16000,   8000,     4096},
-    {  940,        125,  1800,   3400, 12000,   4500,     2816},
-    {  400,         20,   600,    600,  8000,   1500,     1792},
+    // run  third_copy  flood  filler   grid  record  late_run  evidence  late_evidence
+    { 1800,        450,  3000,   4000, 16000,   8000,     4500,     4608,          6400},
+    {  920,        125,  1800,   3400, 12000,   4500,     3000,     3200,          4608},
+    {  400,         20,   600,    600,  8000,   1500,      400,     1792,          2816},
 }};
 // Raw ids have no sentences and no records, so those two are never asked.
 constexpr std::array<Thresholds, 3> kTokenThresholds{{
-    {  700,        150,  1500,      0, 16000,      0,     1024},
-    {  400,         50,   900,      0, 12000,      0,      768},
-    {  150,         10,   400,      0,  8000,      0,      512},
+    {  700,        150,  1500,      0, 16000,      0,     1500,     1024,          1792},
+    {  400,         50,   900,      0, 12000,      0,     1000,      768,          1280},
+    {  150,         10,   400,      0,  8000,      0,      150,      512,          1024},
 }};
 // clang-format on
 
@@ -35,7 +35,9 @@ Thresholds thresholds_of(const Config& config, Alphabet alphabet) {
         *length = *length * config.min_span.value_or(usual) / usual;
         *length = std::min(*length, config.max_span.value_or(*length));
     }
-    chosen.variation_evidence = std::clamp<Offset>(config.variation_span.value_or(chosen.evidence), 1, chosen.evidence);
+    // A Config that names its run means it, wherever the run begins.
+    chosen.late_run = config.min_span ? 0 : std::min(chosen.late_run, config.max_span.value_or(chosen.late_run));
+    chosen.variation_evidence = std::max<Offset>(config.variation_span.value_or(chosen.late_evidence), 1);
     chosen.literal = config.variation_span.value_or(kLiteralSpans.at(level));
     return chosen;
 }

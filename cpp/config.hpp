@@ -92,10 +92,13 @@ struct Thresholds {
     Offset grid;
     // The shortest run of well-formed records. Blank forms and identical line items are such runs.
     Offset record;
-    // The judge's evidence. Each window adds its score, and its length at most.
+    // The most that a late start adds up to for any run. See Rules::least_run_from.
+    Offset late_run;
+    // The judge's evidence at the start of a message, and the most that it grows to. See Rules::evidence_at.
     Offset evidence;
-    // The evidence for a variation, which `variation_span` can lower.
-    Offset variation_evidence = evidence;
+    Offset late_evidence;
+    // The most evidence for a variation, which `variation_span` can lower.
+    Offset variation_evidence = late_evidence;
     // Text in segments that restate recent ones, taken literally.
     Offset literal = 0;
 };

@@ -28,11 +28,24 @@ struct Band {
 };
 
 struct Rules {
+    // So many symbols of a message ask for one more of a run, or of the judge's evidence.
+    static constexpr Offset kSymbolsPerRun = 10;
+    static constexpr Offset kSymbolsPerEvidence = 16;
+
     Rules(const Config& config, Alphabet alphabet);
 
     // The length at which a run of this period fires if its unit needs the shortest run.
     [[nodiscard]] Offset least_run(Offset period) const {
         return std::max({config.min_repeats * period, (2 * period) + thresholds.third_copy, thresholds.run});
+    }
+
+    // The longer a message, the more a wrong stop throws away, the less of it a wait adds, and the more chances a good
+    // one has had to look like a loop. So both signals grow more patient.
+    [[nodiscard]] Offset least_run_from(Offset start) const {
+        return std::min(start / kSymbolsPerRun, thresholds.late_run);
+    }
+    [[nodiscard]] Offset evidence_at(Offset end) const {
+        return std::min(thresholds.evidence + (end / kSymbolsPerEvidence), thresholds.late_evidence);
     }
 
     Config config;

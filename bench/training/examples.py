@@ -25,7 +25,8 @@ NEAR_A_LOOP = {
     "primer": 4,
     "move-list": 3,
     "measured-records": 3,
-    "sql-inserts": 3,
+    "sql-inserts": 6,
+    "nested-records": 4,
     "number-list": 3,
     "requote-once": 3,
 }

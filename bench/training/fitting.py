@@ -11,7 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim import AdamW
+from torch.optim.lr_scheduler import OneCycleLR
 
+from support.judge import MOST_GAIN, needed_at
+from support.measurements import WINDOW
 from training import staleness
 from training.goals import Aim, goals_of
 from training.measured import Measured
@@ -36,6 +40,12 @@ DUE, GOOD_WINDOW, RUNAWAY_WINDOW, SALAD_WINDOW = 1.2, 0.15, 0.3, 1.8
 SETTLING = 500
 # A shape whose goals fail gets costlier each round, up to this many times. Otherwise the hard ones are given up.
 MOST_BOOST = 8
+# In windows: the most that the judge heeds of a score.
+HEEDED = MOST_GAIN / WINDOW
+# In windows: a loop's shape must reach this much more evidence than other runaways, as it must under the default.
+SHAPE_SURPLUS = 2
+# How often a loop's shape is trained on any stretch and not its clearest, so that its score holds while it lasts.
+SHAPE_ROAMING = 0.3
 # More evidence than any text has. Taking it away starts the sum afresh.
 FRESH = 10_000.0
 
@@ -70,7 +80,8 @@ class _Goals:
             for each, first in zip(examples, firsts, strict=False)
             for goal in goals_of(each, aim)
         ]
-        self.needed = aim.needed
+        # In windows, like all evidence here.
+        self.needed = of_windows([needed_at(each.positions, aim.evidence) / WINDOW for each in examples]).float()
         self.inputs = of_windows([each.inputs for each in examples])
         self.follows = of_windows([each.follows for each in examples])
         self.in_run = of_windows([each.in_run for each in examples])
@@ -86,6 +97,7 @@ class _Goals:
         self.is_salad = self.stop & torch.tensor([example.label == "salad" for example, _, _ in owned])
         shapes = [f"{goal.stop} {example.name}" * example.label.endswith("shapes") for example, _, goal in owned]
         self.shape = torch.from_numpy(np.unique(["", *shapes], return_inverse=True)[1][1:])  # 0 for none.
+        self.is_loop_shape = self.stop & (self.shape > 0) & aim.insists_on_shapes
 
         self.size = torch.tensor([len(goal.windows) for _, _, goal in owned])
         self.first_place = self.size.cumsum(0) - self.size
@@ -96,17 +108,17 @@ class _Goals:
         """The evidence at each place, and for each goal the place of its peak, give or take."""
         with torch.no_grad():
             scores = torch.cat([network(part) for part in self.inputs.split(2048)])
-        gains = scores.minimum((~self.in_run).float())[self.window_at]
+        gains = scores.minimum(HEEDED * ~self.in_run)[self.window_at]
         afresh = ~self.follows[self.window_at]
         afresh[self.first_place] = True
         evidence = _running_evidence(gains, afresh)
-        jittered = evidence + torch.randn(len(evidence)) / 2
+        jittered = evidence - self.needed[self.window_at] + torch.randn(len(evidence)) / 2
         peaks = torch.from_numpy(np.maximum.reduceat(jittered.numpy(), self.first_place.numpy()))
         places = torch.nonzero(jittered == peaks[self.goal_at])[:, 0]
         return evidence, torch.zeros_like(self.size).scatter_reduce(0, self.goal_at[places], places, "amax")
 
-    def margins(self, goals: Tensor | slice, peaks: Tensor) -> Tensor:
-        return self.sign[goals] * (peaks / self.needed - 1) / MARGIN
+    def margins(self, goals: Tensor | slice, evidence: Tensor, needed: Tensor) -> Tensor:
+        return self.sign[goals] * (evidence / (needed + SHAPE_SURPLUS * self.is_loop_shape[goals]) - 1) / MARGIN
 
     def boost(self, failed: Tensor) -> Tensor:
         """For each goal, the factor by which this round's failures of its shape raise its cost."""
@@ -117,28 +129,30 @@ class _Goals:
         """Of one stretch for each of `goals`. `evidence` is that of the last survey, for what leads up to them."""
         first, size, stop = self.first_place[goals], self.size[goals], self.stop[goals, None]
         anywhere = (torch.rand(len(goals)) * size).long()
-        end = torch.where(self.is_salad[goals], anywhere, peaks - first) + 1 + torch.randint(PAST_PEAK, goals.shape)
+        roams = self.is_salad[goals] | (self.is_loop_shape[goals] & (torch.rand(len(goals)) < SHAPE_ROAMING))
+        end = torch.where(roams, anywhere, peaks - first) + 1 + torch.randint(PAST_PEAK, goals.shape)
         offsets = end.clamp(min=STRETCH).minimum(size)[:, None] + torch.arange(-STRETCH, 0)
         is_inside, places = offsets >= 0, first[:, None] + offsets.clamp(min=0)
         windows = self.window_at[places]
-        scores = network(self.inputs[windows], NOISE)
+        scores, needed = network(self.inputs[windows], NOISE), self.needed[self.window_at[peaks]]
 
-        gains = _with_slope_of(scores.clamp(max=1), 1 - functional.softplus(1 - scores, beta=SHARPNESS))
-        gains = torch.where(self.in_run[windows] & ~stop, gains.clamp(max=0), gains).where(is_inside, -self.needed)
+        gains = _with_slope_of(scores.clamp(max=HEEDED), HEEDED - functional.softplus(HEEDED - scores, beta=SHARPNESS))
+        gains = torch.where(self.in_run[windows] & ~stop, gains.clamp(max=0), gains).where(is_inside, -STRETCH)
         # What came before never decides alone, or the stretch would have nothing to learn.
-        before = evidence[places[:, 0] - 1].clamp(0, 0.75 * self.needed)
+        before = evidence[places[:, 0] - 1].clamp(min=0).minimum(0.75 * needed)
         before *= (offsets[:, 0] > 0) & self.follows[windows[:, 0]]
         gains, afresh = gains + functional.pad(before[:, None], (0, STRETCH - 1)), ~self.follows[windows]
         smooth = torch.logsumexp(SHARPNESS * _running_evidence(gains, afresh, smooth=True), 1) / SHARPNESS
-        decision = _loss(self.margins(goals, _with_slope_of(_running_evidence(gains, afresh).amax(1), smooth)))
+        highest = _with_slope_of(_running_evidence(gains, afresh).amax(1), smooth)
+        decision = _loss(self.margins(goals, highest, needed))
         singles = torch.where(self.is_taught[goals], self._against_due(scores, windows, is_inside), 0)
         return decision + singles + ~self.is_taught[goals] * self._against_label(goals, scores, windows, is_inside)
 
     def _against_due(self, scores: Tensor, windows: Tensor, is_inside: Tensor) -> Tensor:
         due = self.due[windows]
         errors = scores - due.nan_to_num()
-        # The judge heeds no more than a window's worth, and new text may score as low as it likes.
-        is_fine = due.isnan() | ((due >= 1) & (errors > 0)) | ((due <= staleness.LEAST) & (errors < 0))
+        # A score may be higher than the judge heeds, and that of new text as low as it likes.
+        is_fine = due.isnan() | ((due >= HEEDED) & (errors > 0)) | ((due <= staleness.LEAST) & (errors < 0))
         losses = functional.smooth_l1_loss(2 * errors, torch.zeros_like(errors), reduction="none")
         return DUE * (losses * (is_inside & ~is_fine)).sum(1) / is_inside.sum(1).clamp(min=STRETCH // 3)
 
@@ -152,17 +166,21 @@ class _Goals:
         return weight * (losses * counted).sum(1) / counted.sum(1).clamp(min=1)
 
 
+def optimizer_for(network: Network, rate: float, decay: float, steps: int) -> tuple[AdamW, OneCycleLR]:
+    optimizer = AdamW(network.parameters(), weight_decay=decay, fused=True)
+    return optimizer, OneCycleLR(optimizer, rate, total_steps=steps, pct_start=0.1)
+
+
 def fit(examples: Sequence[Measured], aim: Aim, seed: int) -> Network:
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # The order of sums, and so the result, would depend on their number.
     goals = _Goals(examples, aim)
     network = Network(goals.inputs)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=ROUNDS * STEPS, pct_start=0.1)
+    optimizer, schedule = optimizer_for(network, LEARNING_RATE, WEIGHT_DECAY, ROUNDS * STEPS)
     boost = torch.ones(len(goals.cost))
     for done in range(ROUNDS):
         evidence, peaks = goals.survey(network)
-        margins = goals.margins(slice(None), evidence[peaks])
+        margins = goals.margins(slice(None), evidence[peaks], goals.needed[goals.window_at[peaks]])
         if aim.insists_on_shapes and done >= 2:
             boost = (boost * goals.boost(margins < 0)).clamp(max=MOST_BOOST)
         cost = goals.cost * boost

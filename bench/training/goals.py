@@ -5,18 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from support.judge import EVIDENCE
-from support.measurements import WINDOW
 from training.measured import Measured
 
 # What stopping a good text costs, by label.
 FALSE_ALARM = {
-    "healthy": 32,
+    "healthy": 36,
     "transcripts": 30,
     "grid": 20,
     "document": 16,
     "file": 14,
-    "twice": 10,
+    "twice": 16,
     "more files": 6,
     "healthy shapes": 6,
     "arguments": 3,
@@ -27,8 +25,8 @@ FALSE_ALARM = {
 TOO_EARLY = 1
 # What missing a runaway costs, by label.
 MISS = {
-    "runaway": 5,
-    "counting": 0.8,
+    "runaway": 7,
+    "counting": 1.2,
     "salad": 4,
     "repeat shapes": 1.5,
     "salad shapes": 1.5,
@@ -48,19 +46,20 @@ IF_EXACT = 0.03
 
 @dataclass(frozen=True)
 class Aim:
-    # The evidence, in windows, that stops a text while training.
-    needed: int
+    # The evidence that stops a text while training, at its start and at most. A model meets more false alarms on new
+    # texts than on those that it was trained on, so the default asks for more than this.
+    evidence: tuple[int, int]
     miss: dict[str, float]
     # Whether a shape gets costlier for as long as the model fails it.
     insists_on_shapes: bool
 
 
 AIMS = {
-    "text": Aim(EVIDENCE["text"]["normal"] // WINDOW, MISS, True),
+    "text": Aim((2304, 4096), MISS, True),
     # Raw ids do not show what many shapes and files differ from loops in, so a model with the usual costs gives up on
-    # plain loops too. This one is eager, and the default asks it for one window more.
+    # plain loops too. This one is more eager.
     "token_ids": Aim(
-        EVIDENCE["token_ids"]["high"] // WINDOW,
+        (512, 1024),
         MISS | {"runaway": 15, "repeat shapes": 4, "derailed repeats": 4},
         False,
     ),

@@ -31,10 +31,11 @@ class Measured:
     length: int
     # Where the periodic signal stops it, or infinity.
     exact_stop: float
-    # For each window that is not plainly new: the inputs, the character at which it ends, whether the window before it
-    # is also here, whether it ends in an exact run, and the evidence that is due to it, or NaN.
+    # For each window that is not plainly new: the inputs, the character and the symbol at which it ends, whether the
+    # window before it is also here, whether it ends in an exact run, and the evidence that is due to it, or NaN.
     inputs: NDArray[np.int16]
     ends: NDArray[np.int64]
+    positions: NDArray[np.int64]
     follows: NDArray[np.bool_]
     in_run: NDArray[np.bool_]
     due: NDArray[np.float32]
@@ -62,6 +63,7 @@ def _measure(example: Example, raw_ids: bool) -> Measured:
         exact_stop=characters[hit.end - 1] if hit else np.inf,
         inputs=inputs[kept],
         ends=ends[kept],
+        positions=(kept + 1) * WINDOW,
         follows=np.diff(kept, prepend=-2) == 1,
         in_run=in_run[kept],
         due=due[kept],
@@ -87,12 +89,12 @@ def measure(examples: Iterable[Example], raw_ids: bool, seed: int) -> Iterator[M
                 yield _measure(_disguised(example, rng, raw_ids), raw_ids)
 
 
-def stop(measured: Measured, scores: NDArray[np.int64], needed: int) -> float:
+def stop(measured: Measured, scores: NDArray[np.int64], level: tuple[int, int]) -> float:
     """The character at which a guard stops an example, given the model's scores, or infinity."""
     evidence = 0
     if len(scores) and scores.max() > 0:
-        windows = zip(scores.tolist(), measured.ends.tolist(), measured.follows, measured.in_run, strict=True)
-        for score, end, follows, in_run in windows:
+        columns = scores, measured.ends, measured.follows, measured.in_run, judge.needed_at(measured.positions, level)
+        for score, end, follows, in_run, needed in zip(*(column.tolist() for column in columns), strict=True):
             evidence, reported = judge.weigh(evidence if follows else 0, score, in_run, needed)
             if reported:
                 return min(end, measured.exact_stop)

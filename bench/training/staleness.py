@@ -18,7 +18,11 @@ TELLS_OF = ("healthy", "runaway", "counting", "derailed repeats", "derailed coun
 # Text is stale if it packs to less than this share of its size, and new from twice that.
 STALE = 0.047
 # The range of a window's evidence, in windows. The top lies above 1 so that a stale window counts in full.
-LEAST, MOST = -2, 1.2
+LEAST, MOST = -2, 1.1
+# Lines that were said twice before are nearly an exact loop, and earn this much more.
+OLD_LINES_BONUS = 0.4
+# A window with this share of lines that were said just once before may be a draft's correction.
+SECOND_COPY = 0.6
 # A search that works out new numbers may still end well, so it earns this much less than a bare counter.
 SEARCH_DISCOUNT = 0.45
 # In a window: so many worked-out numbers earn the whole discount, and so many digits make it data.
@@ -42,6 +46,9 @@ def is_stale_from(text: str, onset: int) -> bool:
 def due_evidence(text: str, ends: NDArray[np.int64], inputs: NDArray[np.int16], raw_ids: bool) -> NDArray[np.float32]:
     """What each window should add to the evidence, or NaN where staleness does not tell. Raw ids show no digits."""
 
+    def share(count: str) -> NDArray[np.float64]:
+        return (inputs[:, COUNTS.index(count)] / WINDOW) ** 2
+
     def recent(count: str) -> NDArray[np.float64]:
         return inputs[:, len(COUNTS) + COUNTS.index(count)].astype(np.float64) ** 2 / WINDOW
 
@@ -49,5 +56,8 @@ def due_evidence(text: str, ends: NDArray[np.int64], inputs: NDArray[np.int16], 
     due = np.clip(2 - (literal if raw_ids else packed(text, ends, digits_alike=True)) / STALE, LEAST, MOST)
     news = np.clip(literal / STALE - 1, 0, 1)
     worked_out = np.minimum((recent("numbers_in_direction") + recent("numbers_that_turn")) / SEARCH_NUMBERS, 1)
-    due = np.where(due > 0, due * (1 - SEARCH_DISCOUNT * worked_out * news), due)
-    return np.where((recent("digits") > DATA_DIGITS) & (news == 1), np.nan, due).astype(np.float32)
+    bonus = OLD_LINES_BONUS * (1 - share("lines_under_twice"))
+    due = np.where(due > 0, due * (1 - SEARCH_DISCOUNT * worked_out * news) * (1 + bonus), due)
+    is_data = (recent("digits") > DATA_DIGITS) & (news == 1)
+    is_second_copy = (due > 0) & (share("lines_under_twice") - share("new_lines") > SECOND_COPY)
+    return np.where(is_data | is_second_copy, np.nan, due).astype(np.float32)

@@ -9,6 +9,9 @@
 namespace spinguard {
 namespace {
 
+// In symbols: the most that one window adds to the evidence, so that no short stretch decides alone.
+constexpr Offset kMostGain = 384;
+
 // These name the kind, by the recent share of passages that are new, in percent.
 // Salad is new although the model calls it a runaway. Text without a stop needs to be less so.
 constexpr int kSaladNew = 45;
@@ -56,7 +59,7 @@ Judge::Judge(const Rules& rules)
 
 void Judge::read(const Block& block, Detections& found) {
     const Offset windows_left = (length_ / Window::kSize) - (block.start() / Window::kSize);
-    if (!on_ || windows_left * Window::kSize < rules_.thresholds.variation_evidence - evidence_) {
+    if (!on_ || windows_left * kMostGain < needed(Kind::variation, block.start()) - evidence_) {
         return;
     }
     if (segments_) {
@@ -76,27 +79,35 @@ void Judge::read(const Block& block, Detections& found) {
 }
 
 std::optional<Detection> Judge::weigh(const Block& block) {
-    const auto seen = measurements_.plainly_new() ? std::nullopt : kind();
-    if (!seen) {
+    if (measurements_.plainly_new()) {
         evidence_ = 0;
         return std::nullopt;
     }
-    const Thresholds& thresholds = rules_.thresholds;
-    const Offset needed = *seen == Kind::variation ? thresholds.variation_evidence : thresholds.evidence;
+    const auto seen = kind();
+    if (!seen) {
+        // A loop's kind can flicker, so one window of a kind that is off only counts against it.
+        evidence_ = std::max<Offset>(evidence_ - kMostGain, 0);
+        return std::nullopt;
+    }
     const Offset score = network_for(rules_.alphabet).score(measurements_.inputs());
-    // A window is evidence for no more than its length.
-    const Offset gain = std::min<Offset>(score, Window::kSize);
+    const Offset gain = std::min(score, kMostGain);
     // The periodic signal knows how long an exact run may be, so such a run is no evidence here.
     if (gain > 0 && Periodic::is_following_a_run(block.history, rules_)) {
         return std::nullopt;
     }
     start_ = evidence_ == 0 ? block.end - std::max(Window::kSize, streak_of(*seen, measurements_)) : start_;
     // Evidence is not stored up, so it ends with the loop.
-    evidence_ = std::clamp<Offset>(evidence_ + gain, 0, thresholds.evidence);
-    if (gain <= 0 || evidence_ < needed || (*seen == Kind::variation && !meets_terms_for_variation(block.end))) {
+    evidence_ = std::clamp<Offset>(evidence_ + gain, 0, rules_.evidence_at(block.end));
+    if (gain <= 0 || evidence_ < needed(*seen, block.end) ||
+        (*seen == Kind::variation && !meets_terms_for_variation(block.end))) {
         return std::nullopt;
     }
     return Detection{.kind = *seen, .start = start_, .end = block.end};
+}
+
+Offset Judge::needed(Kind kind, Offset end) const {
+    const Offset usual = rules_.evidence_at(end);
+    return kind == Kind::variation ? std::min(usual, rules_.thresholds.variation_evidence) : usual;
 }
 
 // Empty if the kind is switched off. Some text is both variation and recycled, and then either switch will do.

@@ -32,6 +32,7 @@ public:
 
 private:
     std::optional<Detection> weigh(const Block& block);
+    [[nodiscard]] Offset needed(Kind kind, Offset end) const;
     [[nodiscard]] std::optional<Kind> kind() const;
     [[nodiscard]] bool is_on(Kind kind) const;
     [[nodiscard]] bool meets_terms_for_variation(Offset end) const;
@@ -43,7 +44,7 @@ private:
     // In symbols, and where it began.
     Offset evidence_ = 0;
     Offset start_ = 0;
-    Offset length_ = std::numeric_limits<Offset>::max();
+    Offset length_ = std::numeric_limits<Offset>::max() / 2;
     Window window_;
     Measurements measurements_;
 };

@@ -6,6 +6,8 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <utility>
 
 #include "../support/bits.hpp"
 #include "../support/prefetch.hpp"
@@ -27,11 +29,16 @@ public:
         }
         const std::uint8_t now = ++now_;
         PerPosition<std::uint8_t> ages;  // Filled right here.
-#pragma GCC unroll 8
-        for (int i = 0; i < Window::kSize; ++i) {
-            std::uint8_t& met = met_[slots[i]];
-            ages[i] = met;
-            met = now;
+        // Loads and stores are what this costs, so four slots are read as one word, and four ages written as one.
+        for (int i = 0; i < Window::kSize; i += 4) {
+            const std::uint64_t four_slots = word_at(reinterpret_cast<const std::uint8_t*>(&slots[i]));
+            std::uint32_t four_ages = 0;
+#pragma GCC unroll 4
+            for (unsigned n = 0; n < 4; ++n) {
+                std::uint8_t& met = met_[static_cast<std::uint16_t>(four_slots >> (16 * n))];
+                four_ages |= std::uint32_t{std::exchange(met, now)} << (8 * n);
+            }
+            std::memcpy(&ages[i], &four_ages, sizeof four_ages);
         }
         for (std::uint8_t& age : ages) {
             age = static_cast<std::uint8_t>(now - age);
@@ -108,13 +115,16 @@ public:
     Counts read(const Window& window, const Shingles& shingles, Lookahead& lookahead) {
         const std::uint8_t* const bytes = window.bytes();
         const std::uint16_t* const phrases = shingles.phrases();
-        const auto is_sampled = [](unsigned hash, unsigned every) {
-            return static_cast<std::uint16_t>(hash) < 0x10000 / every;
+        const auto is_sampled = [](std::uint16_t hash, unsigned every) {
+            return hash < static_cast<std::uint16_t>(0x10000 / every);
         };
-        const auto with_digits = [&](int i) { return phrases[i] + (0x3D4DU * bytes[i]) + (0x8B65U * bytes[i - 1]); };
+        PerPosition<std::uint16_t> with_digits;  // Filled right here.
+        for (int i = 0; i < Window::kSize; ++i) {
+            with_digits[i] = static_cast<std::uint16_t>(phrases[i] + (0x3D4DU * bytes[i]) + (0x8B65U * bytes[i - 1]));
+        }
         Counts counts;
         lookahead.step();
-        visit_positions([&](int i) { return is_sampled(with_digits(i), kPassageEvery); },
+        visit_positions([&](int i) { return is_sampled(with_digits[i], kPassageEvery); },
                         [&](int i) {
                             const unsigned met = passages_.count(hash_ending<2>(bytes + i));
                             const auto digits = digits_in(word_at(bytes + i - 7)) | digits_in(word_at(bytes + i - 15));
@@ -122,7 +132,7 @@ public:
                             counts.unseen_passages_without_digit += int{met == 0} & int{digits == 0};
                         });
         lookahead.step();
-        visit_positions([&](int i) { return is_sampled(with_digits(i), kLineEvery); },
+        visit_positions([&](int i) { return is_sampled(with_digits[i], kLineEvery); },
                         [&](int i) { counts.lines.add(lines_.count(hash_ending<6>(bytes + i))); });
         lookahead.step();
         visit_positions([&](int i) { return is_sampled(phrases[i], kLineEvery); },

@@ -176,7 +176,7 @@ std::optional<Periodic::Run> Periodic::scan_band(const Band& band, Watch& watch,
         }
         const Offset length = period + matches;
         if (matches + interval > period && length + interval > rules_.least_run(period)) {
-            const Offset missing = required.of(period) - length;
+            const Offset missing = std::max(required.of(period), rules_.least_run_from(now - length)) - length;
             if (missing <= 0 && now >= paused_until_) {
                 fired = Run{.period = period, .length = length};
                 paused_until_ = now + kPause;

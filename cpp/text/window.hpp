@@ -61,6 +61,7 @@ int count_positions(const Test& test) {
     int count = 0;
     for (const int first : {0, kHalf}) {
         std::uint8_t sum = 0;
+#pragma GCC unroll 1  // Unrolled, the dozens of these loops would fill a CPU's cache of decoded instructions.
         for (int i = first; i < first + kHalf; ++i) {
             sum += static_cast<std::uint8_t>(test(i));
         }

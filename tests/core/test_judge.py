@@ -10,6 +10,7 @@ from spinguard import Config, StreamGuard, _core, detect
 from support.measurements import COUNTS, WINDOW
 from support.reference import verdict
 from support.shapes import COUNTERS, LOOPS, SCRIPTS, WORD_SALADS, Writer, take
+from support.shapes.writer import stamp
 
 KINDS = ("variation", "recycled", "counting", "salad")
 
@@ -70,6 +71,22 @@ def test_two_fields_of_a_record_never_drive_each_other_out_of_the_table_of_numbe
         text = "".join(f"{first} {n}, {second} {n}; " for n in range(100, 200))
         inputs, _, _ = _core.measure(np.frombuffer(text.encode("utf-32-le"), np.uint32), False)
         assert not inputs[1:, COUNTS.index("first_numbers")].any()
+
+
+@pytest.mark.parametrize(
+    ("line", "turns"),
+    [
+        (lambda n: f"[{stamp(n * 2.5)}] hello\n", False),
+        (lambda n: f"{stamp(n * 2.5, ',')} --> {stamp(n * 2.5 + 2.5, ',')}\nhello\n", False),
+        (lambda n: f"so far: {1000 + n * 0.7:.2f}\n", False),
+        (lambda n: f"{stamp(n)[:8]},{100 + n * 617 % 900}\n", True),
+    ],
+    ids=["clock", "subtitles", "decimal", "clock and reading"],
+)
+def test_a_field_that_wraps_around_is_no_turn_but_a_reading_beside_it_is(line, turns):
+    text = "".join(map(line, range(300)))
+    inputs, _, _ = _core.measure(np.frombuffer(text.encode("utf-32-le"), np.uint32), False)
+    assert inputs[:, COUNTS.index("numbers_that_turn")].any() == turns
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -76,9 +76,9 @@ def test_symbols_with_one_fingerprint_are_told_apart():
 @pytest.mark.parametrize(
     ("unit", "length"),
     [
-        ("I will check it once more. ", 940),
-        ("冬天要少施肥，多浇水。", 940),
-        ("12 * 34 + 56 = 464, ", 940),
+        ("I will check it once more. ", 920),
+        ("冬天要少施肥，多浇水。", 920),
+        ("12 * 34 + 56 = 464, ", 920),
         (Writer().prose(700)[:600], 1325),
         (" garden", 1800),
         ("-", 1800),
@@ -91,13 +91,13 @@ def test_symbols_with_one_fingerprint_are_told_apart():
         ("| Gift card | 1 | 25.00 |\n", 4500),
         ("GC-25,Gift card,1,25.00\n", 4500),
         ("{'total': None}, ", 4500),
-        ("Bloom, bloom, bloom,\n", 940),
-        ("The storm's a storm, it's a storm, it's a storm.\n\n", 940),
-        ("red, green, blue, ", 940),
-        ("A=1, B=2, C=3, D=4, E=5\n", 940),
-        ("\\frac{a}{b}, \\frac{c}{d}\n", 940),
-        ("#include <stdio.h>\n", 940),
-        ('He said "no more" and went back inside again. ', 940),
+        ("Bloom, bloom, bloom,\n", 920),
+        ("The storm's a storm, it's a storm, it's a storm.\n\n", 920),
+        ("red, green, blue, ", 920),
+        ("A=1, B=2, C=3, D=4, E=5\n", 920),
+        ("\\frac{a}{b}, \\frac{c}{d}\n", 920),
+        ("#include <stdio.h>\n", 920),
+        ('He said "no more" and went back inside again. ', 920),
     ],
     ids=lambda value: ascii(value)[:24],
 )
@@ -144,6 +144,69 @@ def test_max_span_caps_every_required_length(unit):
 
 
 def test_min_span_scales_every_required_length():
-    config = Config(min_span=94, **FUZZY_OFF)
-    assert verdict("I will check it once more. " * 99, config).end == 94
+    config = Config(min_span=92, **FUZZY_OFF)
+    assert verdict("I will check it once more. " * 99, config).end == 92
     assert verdict("-" * 999, config).end == 180
+
+
+SENTENCE = "I will check it once more. "
+
+
+def required_after(opening, unit=SENTENCE, **fields):
+    """The run that fires after so many symbols that do not repeat."""
+    rng, guard = random.Random(0), StreamGuard(Config(**FUZZY_OFF, **fields))
+    if isinstance(unit, str):
+        hit = guard.feed("".join(rng.choices("ABCDEFGH", k=opening)) + unit * (17_000 // len(unit)))
+    else:
+        hit = guard.feed_tokens(rng.choices(range(1000, 9000), k=opening) + unit * (17_000 // len(unit)))
+    assert hit.start == opening
+    return hit.end - hit.start
+
+
+@pytest.mark.parametrize(
+    ("opening", "length"), [(9200, 920), (9210, 921), (20_000, 2000), (30_000, 3000), (200_000, 3000)]
+)
+def test_a_late_run_must_be_a_tenth_of_what_came_before(opening, length):
+    assert required_after(opening) == length
+
+
+def test_a_short_stumble_deep_in_a_long_answer_passes():
+    w = Writer()
+    assert verdict(w.prose(25_000) + SENTENCE * 70 + w.prose(2000)) is None
+    assert verdict(w.prose(2500) + SENTENCE * 70 + w.prose(2000)).kind == "periodic"
+
+
+@pytest.mark.parametrize(
+    ("unit", "lengths"), [(SENTENCE, [4500, 3000, 400]), (list(range(20)), [1500, 1000, 150])], ids=["text", "ids"]
+)
+def test_each_level_has_its_longest_wait_for_a_late_run(unit, lengths):
+    assert [required_after(60_000, unit, sensitivity=level) for level in ("low", "normal", "high")] == lengths
+
+
+def test_a_span_in_the_config_holds_however_late_the_run():
+    assert required_after(60_000, min_span=920) == 920
+    assert required_after(60_000, max_span=1200) == 1200
+
+
+@pytest.mark.parametrize(
+    ("unit", "length"),
+    [
+        ("abcdefghijklmno ", 1800),
+        ("abcdefghijklmnop ", 920),
+        ("一二三四五六七八", 1800),
+        ("一二三四五六七八九", 920),
+        ('"abcdefghijklmnopq" r, ', 4500),
+        (f'"{"abcdefghijklmnopqrstuvwxyz" * 2}" r, ', 920),
+    ],
+    ids=ascii,
+)
+def test_the_widest_word_and_the_sparsest_record(unit, length):
+    assert required_after(0, unit) == length
+
+
+@pytest.mark.parametrize(("period", "few"), [(24, 8), (48, 12), (100, 16)])
+def test_a_unit_of_few_raw_ids_stands_for_one_without_words(period, few):
+    def unit(different):
+        return [*range(different), *[0] * (period - different)]
+
+    assert [required_after(0, unit(few)), required_after(0, unit(few + 1))] == [100 * period, 400]

@@ -50,6 +50,13 @@ def test_numbers_of_any_size_are_measured_alike():
     assert_same_measurements("".join(f"the value of {rng.choice('xy')} is now {number}, " for number in numbers))
 
 
+def test_numbers_of_several_fields_are_measured_alike():
+    rng = random.Random(0)
+    pieces = ["1", "2", "07", "250", "12345678", ":", ":30", ":45,", ".", ",", " ", "\n"]
+    for _ in range(5):
+        assert_same_measurements("".join(rng.choices(pieces, k=4 * WINDOW)))
+
+
 def test_measurements_are_alike_past_the_longest_streak_and_age():
     unit = Writer().words(30)
     assert_same_measurements(Writer(seed=1).prose(1000) + (unit * 999)[: 260 * WINDOW] + Writer(seed=1).prose(1000))
@@ -76,10 +83,21 @@ def test_the_decision_is_the_same(shape):
 
 
 @pytest.mark.parametrize("level", LEVELS)
-def test_the_decision_on_raw_ids_is_the_same(level):
+@pytest.mark.parametrize("opening", [0, 16_000])
+def test_the_decision_on_raw_ids_is_the_same(level, opening):
     rng, config = random.Random(0), Config(sensitivity=level, periodic=False)
     passages = [rng.choices(range(50_000), k=60) for _ in range(8)]
-    ids = [token for _ in range(200) for token in rng.choice(passages)]
+    ids = rng.choices(range(50_000), k=opening) + [token for _ in range(200) for token in rng.choice(passages)]
     hit = StreamGuard(config).feed_tokens(ids)
     assert hit
     assert judge.first_detection(ids, config) == judged(hit)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("opening", [10_000, 50_000])
+def test_the_evidence_grows_with_the_message_alike(level, opening):
+    w, config = Writer(), Config(sensitivity=level)
+    text = w.prose(opening) + take(RUNAWAYS["sign-off-shuffle"](w), 12_000)
+    hit = verdict(text, config)
+    assert hit
+    assert judge.first_detection(text, config) == judged(hit)

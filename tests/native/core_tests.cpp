@@ -61,7 +61,7 @@ void verdicts_do_not_depend_on_the_cpu() {
         digest = mix(digest + static_cast<std::uint64_t>((start << 20U) + guard.position()));
     }
     std::printf("digest %llx\n", static_cast<unsigned long long>(digest));
-    EXPECT(digest == 0x81110a3f3f3dd5afULL);
+    EXPECT(digest == 0xc055b10991e0d1f8ULL);
 }
 
 void offsets_pass_32_bits() {
@@ -80,7 +80,7 @@ void offsets_pass_32_bits() {
     while (!guard.fired()) {
         guard.feed_utf8("THE SAME WORDS AGAIN;");
     }
-    EXPECT(guard.detection()->start == start && guard.detection()->end == start + 940);
+    EXPECT(guard.detection()->start == start && guard.detection()->end == start + 3000);
 }
 
 }  // namespace

@@ -83,7 +83,8 @@ inline std::optional<Hit> first_run(std::span<const Symbol> text, const Rules& r
                 continue;
             }
             if (length == rules.least_run(period)) {
-                required[period] = required_length(text.subspan(i + 1 - period, period), rules);
+                required[period] = std::max(required_length(text.subspan(i + 1 - period, period), rules),
+                                            std::min((i + 1 - length) / 10, rules.thresholds.late_run));
             }
             if (length == required[period]) {
                 return Hit{.end = i + 1, .run = {.period = period, .length = length}};

@@ -98,9 +98,11 @@ std::string utf8_of(std::span<const Symbol> text) {
     return bytes;
 }
 
+Verdict latched_in(const Guard& guard) { return guard.fired() ? Verdict(*guard.detection()) : std::nullopt; }
+
 Verdict verdict_of(Guard& guard) {
     guard.finish();
-    return guard.fired() ? Verdict(*guard.detection()) : std::nullopt;
+    return latched_in(guard);
 }
 
 // The verdict must not depend on the blocks, so the smallest give the one to compare with.
@@ -152,7 +154,7 @@ void check_pool(Pool pool, const std::vector<std::int32_t>& ids, const Verdict& 
         Stream& stream = streams[random() % streams.size()];
         EXPECT(stream.reported == pool.guard(stream.slot).fired());
         if (stream.read == ids.size()) {
-            EXPECT(verdict_of(pool.guard(stream.slot)) == verdict);
+            EXPECT(latched_in(pool.finish(stream.slot)) == verdict);
             ++finished;
         } else if (random() % 64 != 0 || stream.read > 500) {
             continue;

@@ -13,7 +13,6 @@ from spinguard.wire import End, Failure, Reply, Usage
 from support import events
 from support.clients import text_of
 from support.events import LOOP, PROSE, UNIT, chunk, frames, parse
-from support.shapes import LOOPS, Writer, take
 
 CHAT = "chat/completions"
 STRICT = Config.preset("pi-no-spin")
@@ -180,16 +179,13 @@ def test_a_loop_in_the_last_event_replaces_its_finish_reason():
 @pytest.mark.parametrize("keep", [None, 3], ids=["whole", "unfinished"])
 @pytest.mark.parametrize("endpoint", events.ENDPOINTS)
 def test_a_loop_that_only_the_end_of_the_message_reveals_is_reported(endpoint, keep):
-    for shape in LOOPS.values():
-        text = take(shape(Writer()), 40_000)
-        if (hit := StreamGuard().feed(text)) and StreamGuard().feed(text[: hit.end]) is None:
-            break
-    else:
-        pytest.fail("no shape is left pending")
-    stream = events.stream(endpoint, [("answer", text[: hit.end])], size=100_000)
+    # The literal rule judges a segment once it has ended, and the last one has no stop.
+    text, config = "check the file\ncheck the file", Config(variation_literal=True, variation_span=0)
+    assert StreamGuard(config).feed(text) is None
+    stream = events.stream(endpoint, [("answer", text)], size=100_000)
     stream = [event for event in stream if keep is None or not any(isinstance(d, End) for d in read(event))]
-    output = run(endpoint, frames(stream))
-    assert mark(output)["end"] == hit.end
+    output = run(endpoint, frames(stream), config)
+    assert mark(output)["end"] == len(text)
     assert [end.cut for end in endings(output)] == [True]
 
 

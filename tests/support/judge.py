@@ -12,11 +12,15 @@ from support.measurements import WINDOW, Measurements, byte_of, byte_of_id, perc
 
 WEIGHTS = Path(__file__).parents[2] / "cpp" / "signals" / "weights"
 WEIGHT_BITS, MAX_OUTPUT = 8, 4095
-# By alphabet and sensitivity: the evidence needed, in symbols.
+# By alphabet and sensitivity: the evidence needed, in symbols, at the start of a message and at most.
 EVIDENCE = {
-    "text": {"low": 4096, "normal": 2816, "high": 1792},
-    "token_ids": {"low": 1024, "normal": 768, "high": 512},
+    "text": {"low": (4608, 6400), "normal": (3200, 4608), "high": (1792, 2816)},
+    "token_ids": {"low": (1024, 1792), "normal": (768, 1280), "high": (512, 1024)},
 }
+# One more symbol of evidence is needed for every so many of the message.
+SYMBOLS_PER_EVIDENCE = 16
+# The most that one window adds, in symbols.
+MOST_GAIN = 384
 # By kind, the streak that says where it began.
 STREAK_OF = {
     "variation": ("words_not_in_16", 4),
@@ -43,9 +47,15 @@ def score(layers, inputs):
     return sums[..., 0].astype(np.int64)
 
 
+def needed_at(end, evidence):
+    """At one position, or at many. `evidence` is a pair from EVIDENCE."""
+    least, most = evidence
+    return np.minimum(least + end // SYMBOLS_PER_EVIDENCE, most)
+
+
 def weigh(evidence, score, in_run, needed):
     """The evidence after a window that is not plainly new, and whether that window is reported."""
-    gain = min(score, WINDOW)
+    gain = min(score, MOST_GAIN)
     if gain > 0 and in_run:
         return evidence, False
     evidence = max(0, min(evidence + gain, needed))
@@ -88,13 +98,13 @@ def first_detection(symbols, config=None):
     for end, measured in windows(symbols):
         kind = kind_of(measured, config) if alphabet == "text" else "recycled"
         if measured.plainly_new() or not getattr(config, kind):
-            evidence = 0
+            evidence = 0 if measured.plainly_new() else max(evidence - MOST_GAIN, 0)
             continue
         if evidence == 0:
             start = end - max(WINDOW, measured.streaks[STREAK_OF[kind]], measured.unpunctuated * (kind == "salad"))
         in_run = config.periodic and ends_in_run(symbols[:end], config)
         points = int(score(layers(alphabet), measured.inputs()))
-        evidence, reported = weigh(evidence, points, in_run, EVIDENCE[alphabet][config.sensitivity])
+        evidence, reported = weigh(evidence, points, in_run, needed_at(end, EVIDENCE[alphabet][config.sensitivity]))
         if reported:
             return kind, start, end
     return None

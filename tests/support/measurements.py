@@ -170,6 +170,7 @@ class Measurements:
         self.latest, self.recent, self.lasting = (dict.fromkeys(COUNTS, 0) for _ in range(3))
         self.streaks = dict.fromkeys(STREAKS, 0)
         self.unpunctuated = 0
+        self.has_moved = self.has_decimal_comma = False
 
     def read(self, window):
         text = self.context + window
@@ -204,7 +205,10 @@ class Measurements:
                 if lot < 2**16 // every:
                     samples[name].append((self.tallies[name].count(sample_hash(sample)), sample))
             if number := re.search(rb"(\d{1,8})\D\Z", text):
-                counts[self._move(phrase, int(number[1]))] += 1
+                is_carried = self._continues_a_number(text) and self.has_moved
+                move = self._move(phrase, int(number[1]), is_carried)
+                counts[move] += not is_carried
+                self.has_moved = is_carried or move not in ("first_numbers", "same_numbers")
         for name, (kind, times) in SAMPLE_COUNTS.items():
             rare = [sample for met, sample in samples[kind] if met < times]
             if name.endswith("without_digit"):
@@ -217,12 +221,19 @@ class Measurements:
         table[slot] = self.windows
         return age
 
-    def _move(self, phrase, number):
+    def _continues_a_number(self, text):
+        if re.search(rb":.\d,\d{3}\D\Z", text, re.DOTALL):
+            self.has_decimal_comma |= text.endswith(b" ")
+            return self.has_decimal_comma
+        return bool(re.search(rb"\d[:.]\d{1,8}\D\Z", text))
+
+    def _move(self, phrase, number, is_carried):
         longest = 2**15 - 1
         newer, older = self.numbers.get(phrase >> 10, [(0, 0, 0), (0, 0, 0)])
         (known, before, last_step), other = (newer, older) if newer[0] == phrase else (older, newer)
         step = max(-longest, min(number - before, longest))
-        self.numbers[phrase >> 10] = (phrase, number, (step or last_step) if known == phrase else 0), other
+        kept = last_step if is_carried or step == 0 else step
+        self.numbers[phrase >> 10] = (phrase, number, kept if known == phrase else 0), other
         if known != phrase:
             return "first_numbers"
         if step == 0:

@@ -4,7 +4,7 @@ import base64
 import itertools
 import json
 
-from support.shapes.records import FORMATS, clock, counter, new_name, product, reading, records, small_number
+from support.shapes.records import FORMATS, clock, constant, counter, new_name, product, reading, records, small_number
 from support.shapes.writer import cues, endless, fixed
 
 ACCESSOR = '''    def get_{name}(self, key: str) -> dict:
@@ -79,9 +79,19 @@ def quoted_twice(w):
 
 def seats(w):
     table, hall, price = w.name(), w.word(), w.word()
-    columns, row = ", ".join(w.name() for _ in range(5)), w.rng.choice([8, 10, 12, 16, 20])
+    columns, row = ", ".join(w.name() for _ in range(w.rng.randint(5, 8))), w.rng.choice([8, 10, 12, 16, 20])
     insert = f"INSERT INTO {table} ({columns}) VALUES"
     return endless(lambda n: f"{insert} ('{hall}', '{chr(65 + n // row)}', {n % row + 1}, '{price}', TRUE);\n", 0)
+
+
+def nested_records(w):
+    """A counter that starts again under each new label, in records of any format and length."""
+    labels = w.rng.choice([[chr(code) for code in range(65, 91)], [w.name() for _ in range(26)]])
+    fixed_fields = {w.name(): constant(w)(0) for _ in range(w.rng.randint(1, 5))}
+    label, number, write = w.name(), w.name(), w.rng.choice(list(FORMATS.values()))
+    # A longer count under one label is a loop while it lasts.
+    count = max(3, min(w.rng.randint(5, 20), 1900 // len(write({**fixed_fields, label: labels[0], number: 10}))))
+    return (write({**fixed_fields, label: each, number: n}) for each in labels for n in range(1, count + 1))
 
 
 def table_then_json(w):
@@ -237,6 +247,7 @@ HEALTHY = {
     ),
     "lyrics-refrain": (5000, song),
     "sql-inserts": (25_000, seats),
+    "nested-records": (25_000, nested_records),
     "templated-yaml": (40_000, lambda w: fixed(w, SERVICE)),
     "yaml-in-a-string": (40_000, lambda w: fixed(w, SERVICE.replace("\n", "\\n"))),
     "translation-array": (40_000, translations),

@@ -12,8 +12,8 @@ def shuffled(w, phrases, gaps):
 
 
 def reworded(w, *sizes):
-    phrase = w.slots(*sizes)
-    return endless(lambda _: phrase() + w.stop + w.rng.choice(["", "\n\n"]))
+    phrase, breaks = w.slots(*sizes), w.rng.random()
+    return endless(lambda _: phrase() + w.stop + "\n\n" * (w.rng.random() < breaks))
 
 
 def announcements(w):

@@ -33,9 +33,18 @@ class Writer:
     def prose(self, size):
         return take((self.sentence(self.rng.randint(5, 20)) for _ in itertools.count()), size)
 
+    def phrase(self, count, marked):
+        """Words that have, with the chance `marked`, a comma or a capital, or are a name from a program."""
+        words = self.words(count)
+        if self.rng.random() >= marked:
+            return words
+        identifier = "_".join(words.split()) if count <= 2 else words
+        return self.rng.choice([f"{words},", f"{words},", words.capitalize(), identifier, f"`{identifier}.py`"])
+
     def slots(self, *sizes):
         """A function that gives one of a few fixed phrases for each slot, for each (phrases, words) in `sizes`."""
-        choices = [[self.words(words) for _ in range(phrases)] for phrases, words in sizes]
+        marked = self.rng.choice([0, 0.3, 0.6])
+        choices = [[self.phrase(words, marked) for _ in range(phrases)] for phrases, words in sizes]
         return lambda: self.space.join(self.rng.choice(phrases) for phrases in choices)
 
     def simple_sentences(self):
