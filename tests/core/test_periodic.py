@@ -195,8 +195,8 @@ def test_a_span_in_the_config_holds_however_late_the_run():
         ("abcdefghijklmnop ", 920),
         ("一二三四五六七八", 1800),
         ("一二三四五六七八九", 920),
-        ('"abcdefghijklmnopq" r, ', 4500),
-        (f'"{"abcdefghijklmnopqrstuvwxyz" * 2}" r, ', 920),
+        ('"abcdefghijklmnopqrstuvwxyz" r, ', 4500),
+        ('"abcdefghijklmnopqrstuvwxyz" rs, ', 920),
     ],
     ids=ascii,
 )
@@ -210,3 +210,10 @@ def test_a_unit_of_few_raw_ids_stands_for_one_without_words(period, few):
         return [*range(different), *[0] * (period - different)]
 
     assert [required_after(0, unit(few)), required_after(0, unit(few + 1))] == [100 * period, 400]
+
+
+@pytest.mark.parametrize("copies", [100, 130, 170])
+def test_a_run_that_was_excused_is_looked_at_again_every_256_symbols(copies):
+    hit = StreamGuard(Config(**FUZZY_OFF), prompt=f"Write this {copies} times: {SENTENCE}").feed(SENTENCE * 999)
+    assert hit.end > copies * len(SENTENCE)
+    assert (hit.end - 920) % 256 == 0

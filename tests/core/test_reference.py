@@ -82,6 +82,14 @@ def test_the_decision_is_the_same(shape):
         assert judge.first_detection(text, config) == judged(hit)
 
 
+@pytest.mark.parametrize("words", range(6, 66, 3))
+def test_a_counter_among_ever_more_words_is_named_alike(words):
+    """The rarer the number, the nearer the text lies to recycled text, and the more its kind flickers."""
+    line, config = Writer(seed=words).words(words), Config(periodic=False, variation=False, recycled=False)
+    text = "".join(f"{line} {n}\n" for n in range(7000 // len(line)))
+    assert judge.first_detection(text, config) == judged(verdict(text, config))
+
+
 @pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize("opening", [0, 16_000])
 def test_the_decision_on_raw_ids_is_the_same(level, opening):
