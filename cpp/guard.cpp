@@ -102,6 +102,7 @@ void Guard::flush(Lookahead lookahead) {
 }
 
 // Among thousands of guards, the detector is not in the cache. So the last calls before a flush already ask for it.
+// That of a guard which this thread feeds alone is still there.
 void Guard::fetch_or_flush() {
     thread_local const Guard* last_flushed = nullptr;
     if (last_flushed != this) {
