@@ -1,7 +1,6 @@
 #include "vocabulary.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "utf8.hpp"
 
@@ -29,9 +28,6 @@ Vocabulary::Decoded decode(Vocabulary::Piece piece) {
             decoded.halves[i / Decoded::kHalf][i % Decoded::kHalf] = static_cast<std::uint16_t>(symbols[i]);
         }
         decoded.halves.back().back() = static_cast<std::uint16_t>(length);
-    } else if (piece->size() <= sizeof decoded.halves[0]) {
-        std::memcpy(decoded.halves[0].data(), piece->data(), piece->size());
-        decoded.halves[1][0] = static_cast<std::uint16_t>(piece->size());
     }
     return decoded;
 }
@@ -48,13 +44,7 @@ Vocabulary::Vocabulary(std::span<const Piece> pieces) : starts_{0} {
 }
 
 Vocabulary::Piece Vocabulary::piece(Symbol id) const {
-    if (id >= size()) {
-        return std::nullopt;
-    }
-    if (const auto& [bytes, count] = decoded_[id].halves; count.back() == Decoded::kUnfit && count[0] > 0) {
-        return std::string_view(reinterpret_cast<const char*>(bytes.data()), count[0]);
-    }
-    if (missing_[id]) {
+    if (id >= size() || missing_[id]) {
         return std::nullopt;
     }
     return std::string_view(bytes_).substr(starts_[id], starts_[id + 1] - starts_[id]);

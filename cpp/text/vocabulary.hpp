@@ -22,8 +22,7 @@ public:
         static constexpr std::uint16_t kUnfit = 0xFFFF;
         static constexpr std::size_t kHalf = 8;
 
-        // The symbols, and last their number. A short piece that is unfit has its bytes in the first half, and their
-        // number next, so that half a character takes no other cache line either.
+        // The symbols, and last their number.
         std::array<std::array<std::uint16_t, kHalf>, 2> halves;
 
         [[nodiscard]] std::uint16_t length() const { return halves.back().back(); }
