@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from training.fitting import HEEDED, NOISE, optimizer_for
+from training.fitting import HEEDED, NOISE, optimizer_for, overshoots_harmlessly
 from training.measured import Measured
 from training.network import Network
 from training.staleness import LEAST
@@ -44,7 +44,7 @@ def distill(teachers: Sequence[Network], examples: Sequence[Measured], seed: int
         batch = inputs[windows] + noise * student.spread
         due = _scores(teachers, batch).mean(0)
         errors = student(batch) - due
-        is_fine = ((due >= HEEDED) & (errors > 0)) | ((due <= LEAST) & (errors < 0))
+        is_fine = overshoots_harmlessly(errors, due)
         optimizer.zero_grad()
         functional.smooth_l1_loss(errors * ~is_fine, torch.zeros(BATCH), beta=SMALL_ERROR).backward()
         optimizer.step()

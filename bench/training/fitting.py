@@ -42,7 +42,7 @@ SETTLING = 500
 MOST_BOOST = 8
 # In windows: the most that the judge heeds of a score.
 HEEDED = MOST_GAIN / WINDOW
-# In windows: a loop's shape must reach this much more evidence than other runaways, as it must under the default.
+# In windows: a loop's shape must reach this much more evidence than other runaways, since the default asks for more.
 SHAPE_SURPLUS = 2
 # How often a loop's shape is trained on any stretch and not its clearest, so that its score holds while it lasts.
 SHAPE_ROAMING = 0.3
@@ -53,6 +53,11 @@ FRESH = 10_000.0
 def _loss(margins: Tensor) -> Tensor:
     """Logistic, but levelling off, as some good texts cannot be told from loops, nor some loops from good text."""
     return LEVELLING * torch.log1p(functional.softplus(-margins) / LEVELLING)
+
+
+def overshoots_harmlessly(errors: Tensor, due: Tensor) -> Tensor:
+    """A score may be higher than the judge heeds, and that of new text as low as it likes."""
+    return ((due >= HEEDED) & (errors > 0)) | ((due <= staleness.LEAST) & (errors < 0))
 
 
 def _running_evidence(gains: Tensor, afresh: Tensor, smooth: bool = False) -> Tensor:
@@ -151,8 +156,7 @@ class _Goals:
     def _against_due(self, scores: Tensor, windows: Tensor, is_inside: Tensor) -> Tensor:
         due = self.due[windows]
         errors = scores - due.nan_to_num()
-        # A score may be higher than the judge heeds, and that of new text as low as it likes.
-        is_fine = due.isnan() | ((due >= HEEDED) & (errors > 0)) | ((due <= staleness.LEAST) & (errors < 0))
+        is_fine = due.isnan() | overshoots_harmlessly(errors, due)
         losses = functional.smooth_l1_loss(2 * errors, torch.zeros_like(errors), reduction="none")
         return DUE * (losses * (is_inside & ~is_fine)).sum(1) / is_inside.sum(1).clamp(min=STRETCH // 3)
 
