@@ -21,13 +21,13 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.tracers.context import register_configure_hook
 
 from ... import faults
-from ...protocols import Ask
+from ...protocols import Ask, named
 from ...protocols.chat import Chat
 from ...recovery.agent import ModelCall, streams_alike
 
 # Where ChatOpenAI and ChatAnthropic keep a client, and where the first keeps that client's chat completions.
 _CLIENTS = {"root_client": "client", "root_async_client": "async_client", "_client": "", "_async_client": ""}
-_CHAT = Chat()
+_CHAT = named(Chat.name)
 
 _current: ContextVar[Any] = ContextVar("spinguard", default=None)
 register_configure_hook(_current, inheritable=False)
