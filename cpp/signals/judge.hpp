@@ -44,6 +44,7 @@ private:
     // In symbols, and where it began.
     Offset evidence_ = 0;
     Offset start_ = 0;
+    // Halved, so that the most that its windows could add does not overflow.
     Offset length_ = std::numeric_limits<Offset>::max() / 2;
     Window window_;
     Measurements measurements_;
